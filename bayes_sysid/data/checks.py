@@ -1,0 +1,91 @@
+"""The checks that arrays pass on their way into a record."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid.support import limits
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.types import Array
+
+
+def as_signals(given: Any, symbol: str, most: int) -> tuple[Array, tuple[str, ...], bool]:
+    """Return a read-only (samples, signals) copy, the signals' names, and whether they came as 2-D."""
+    try:
+        shape = np.shape(given)
+    except ValueError:
+        raise DataError(f"The rows of {symbol} differ in length. Pass several experiments as a list of Data.") from None
+    if len(shape) not in (1, 2) or 0 in shape:
+        raise DataError(f"{symbol} has shape {shape}. Give it as (samples,) or (samples, signals), and not empty.")
+    if len(shape) == 2 and shape[1] > most:
+        raise DataError(
+            f"{symbol} has {shape[1]} columns, and the limit is {most}. Time runs along axis 0: "
+            f"if the rows are your signals, pass {symbol}.T."
+        )
+    values = _as_floats(given, symbol).reshape(shape[0], -1)
+    values.flags.writeable = False
+    names = _names(given, symbol, shape)
+    if len(set(names)) < len(names):
+        raise DataError(f"Two columns of {symbol} share a name: {list(names)}. Rename one.")
+    return values, names, len(shape) == 2
+
+
+def _as_floats(given: Any, symbol: str) -> Array:
+    kind = np.asarray(given).dtype.kind
+    if kind in "cmM":
+        raise DataError(f"{symbol} holds {'complex numbers' if kind == 'c' else 'times'}. Give real numbers.")
+    try:
+        if hasattr(given, "iloc"):
+            return np.array(given.to_numpy(dtype=float, na_value=np.nan), order="C")
+        if isinstance(given, np.ma.MaskedArray):
+            return np.ascontiguousarray(given.astype(float).filled(np.nan))
+        return np.array(given, dtype=float, order="C")
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{symbol} holds something that is not a number ({error}). Use NaN for a gap.") from None
+
+
+def _names(given: Any, symbol: str, shape: tuple[int, ...]) -> tuple[str, ...]:
+    if len(shape) == 1:
+        name = getattr(given, "name", None)
+        return (name if isinstance(name, str) else symbol,)
+    columns = getattr(given, "columns", [None] * shape[1])
+    return tuple(name if isinstance(name, str) else f"{symbol}{i + 1}" for i, name in enumerate(columns))
+
+
+def check_values(values: Array, names: tuple[str, ...], gaps_allowed: bool) -> None:
+    for signal, name in zip(values.T, names, strict=True):
+        if not gaps_allowed and (gaps := np.isnan(signal)).any():
+            raise DataError(
+                f"The input {name!r} is NaN at sample {gaps.argmax()}. Only outputs may be missing: fill in the "
+                "value that was applied, or split the record there and pass the parts as a list."
+            )
+        if max(np.fmax.reduce(signal), -np.fmin.reduce(signal)) > limits.MAGNITUDE:
+            sample = int((np.abs(signal) > limits.MAGNITUDE).argmax())
+            remedy = "Mark a failed reading with NaN" if gaps_allowed else "Put in the value that was applied"
+            size = "infinite" if np.isinf(signal[sample]) else f"{signal[sample]:g} (limit {limits.MAGNITUDE:g})"
+            raise DataError(f"{name!r} is {size} at sample {sample}. {remedy}.")
+
+
+def check_aligned(u: Any, y: Any, u_samples: int, y_samples: int) -> None:
+    if u_samples != y_samples:
+        raise DataError(
+            f"u has {u_samples} samples and y has {y_samples}. Give one row of each for every instant, "
+            "with NaN in y where it was not measured."
+        )
+    if hasattr(u, "iloc") and hasattr(y, "iloc") and not u.index.equals(y.index):
+        raise DataError("u and y have different indexes. Align them, or pass u.to_numpy() to pair them by position.")
+
+
+def as_period(dt: Any) -> float:
+    if isinstance(dt, bool) or not isinstance(dt, int | float | np.integer | np.floating) or not 0 < dt < np.inf:
+        raise DataError(f"dt must be a positive number, the time between samples, not {dt!r}.")
+    return float(dt)
+
+
+def as_levels(u_before: Any, inputs: int) -> Array | None:
+    if u_before is None:
+        return None
+    levels = _as_floats(u_before, "u_before").ravel()
+    if levels.size not in (1, inputs) or not (np.abs(levels) <= limits.MAGNITUDE).all():
+        raise DataError(f"u_before must be one finite number, or one for each of the {inputs} inputs: {u_before!r}.")
+    return np.broadcast_to(levels, inputs)

@@ -1,0 +1,208 @@
+"""The record of one experiment."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_sysid.data import checks
+from bayes_sysid.data.channels import Channels
+from bayes_sysid.support import limits
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Data:
+    """Evenly sampled inputs and outputs of one experiment. The arrays are copied and never changed.
+
+    Parameters
+    ----------
+    u : array_like, Series or DataFrame, shape (samples,) or (samples, inputs), optional
+        The inputs. Leave out for a time series. Names such as ``"Heater (%)"`` give the plots their units.
+    y : array_like, Series or DataFrame, shape (samples,) or (samples, outputs)
+        The outputs. NaN marks a missing sample.
+    dt : float, default 1.0
+        Time between samples.
+    u_before : float or array_like of shape (inputs,), optional
+        The input under which the plant had settled before the first sample. By default the past is unknown.
+    time_unit : str, optional
+        The unit of `dt`, for labels.
+
+    Attributes
+    ----------
+    channels : Channels
+        Names, units and sampling period.
+    notes : tuple of str
+        What `read` mended.
+
+    Examples
+    --------
+    >>> data = bs.Data(u=np.arange(10.0), y=np.zeros(10), dt=0.5, u_before=0)
+    >>> train, test = data.split(0.7)
+    >>> len(test), test.u_before, len(test.history)
+    (3, None, 7)
+    """
+
+    def __init__(
+        self, *, u: Any = None, y: Any, dt: float = 1.0, u_before: Any = None, time_unit: str | None = None
+    ) -> None:
+        self._y, outputs, output_axis = checks.as_signals(y, "y", limits.OUTPUTS)
+        no_input: tuple[Array, tuple[str, ...], bool] = (np.empty((len(self._y), 0)), (), True)
+        self._u, inputs, input_axis = no_input if u is None else checks.as_signals(u, "u", limits.INPUTS)
+        checks.check_aligned(u, y, len(self._u), len(self._y))
+        checks.check_values(self._u, inputs, gaps_allowed=False)
+        checks.check_values(self._y, outputs, gaps_allowed=True)
+        dt = checks.as_period(dt)
+        time_unit = time_unit or ("sample" if dt == 1 else "time unit")
+        self.channels = Channels(inputs, outputs, input_axis, output_axis, dt, time_unit)
+        self.notes: tuple[str, ...] = ()
+        self._levels = checks.as_levels(u_before, len(inputs))
+        self._first = 0  # the samples before it are history
+
+    @property
+    def inputs(self) -> Array:
+        """The inputs, always of shape (samples, inputs)."""
+        return self._u[self._first :]
+
+    @property
+    def outputs(self) -> Array:
+        """The outputs, always of shape (samples, outputs)."""
+        return self._y[self._first :]
+
+    @property
+    def u(self) -> Array | None:
+        """The inputs in the shape in which they were given, or None."""
+        if not self.channels.inputs:
+            return None
+        return self.inputs if self.channels.input_axis else self.inputs[:, 0]
+
+    @property
+    def y(self) -> Array:
+        """The outputs in the shape in which they were given."""
+        return self.outputs if self.channels.output_axis else self.outputs[:, 0]
+
+    @property
+    def dt(self) -> float:
+        """Time between samples."""
+        return self.channels.dt
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """One name for each input."""
+        return self.channels.inputs
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """One name for each output."""
+        return self.channels.outputs
+
+    @property
+    def time(self) -> Array:
+        """Time of each sample since the start of the experiment, shape (samples,)."""
+        return self.dt * np.arange(self._first, len(self._y))
+
+    @property
+    def u_before(self) -> float | Array | None:
+        """The settled input before the first sample. None if it is unknown, and for a later slice."""
+        if self._levels is None or self._first:
+            return None
+        return self._levels if self.channels.input_axis else float(self._levels[0])
+
+    @property
+    def history(self) -> Data | None:
+        """The samples before a later slice. They set its initial state and are never scored."""
+        return self.with_history()[: self._first] if self._first else None
+
+    def with_history(self) -> Data:
+        """The record from the start of the experiment to the end of this slice."""
+        whole = copy.copy(self)
+        whole._first = 0
+        return whole
+
+    def __len__(self) -> int:
+        return len(self._y) - self._first
+
+    def __getitem__(self, samples: slice) -> Data:
+        if not isinstance(samples, slice) or samples.step not in (None, 1):
+            raise DataError("Take consecutive samples, as in data[100:400]. To thin a record, use data.resample.")
+        start, stop, _ = samples.indices(len(self))
+        if stop <= start:
+            raise DataError(f"The slice {samples.start}:{samples.stop} of {len(self)} samples is empty.")
+        part = copy.copy(self)
+        part._u, part._y = self._u[: self._first + stop], self._y[: self._first + stop]
+        part._first = self._first + start
+        return part
+
+    def split(self, fraction: float = 0.7) -> tuple[Data, Data]:
+        """Cut the record in two, in time order. The second part keeps the first as its history.
+
+        Parameters
+        ----------
+        fraction : float, default 0.7
+            Share of the samples in the first part.
+
+        Returns
+        -------
+        train, test : Data
+        """
+        if not 0 < fraction < 1:
+            raise DataError(f"fraction must lie between 0 and 1, not {fraction!r}.")
+        cut = int(fraction * len(self) + 1e-9)
+        return self[:cut], self[cut:]
+
+    def plot(self) -> Figure:
+        """Plot each output and input against time, and return the figure."""
+        from bayes_sysid.plots.signals import plot_signals
+
+        outputs = list(zip(self.output_names, self.outputs.T, strict=True))
+        inputs = list(zip(self.input_names, self.inputs.T, strict=True))
+        return plot_signals(self.time, outputs, inputs, self.channels.time_unit)
+
+    def __repr__(self) -> str:
+        gaps = int(np.isnan(self.outputs).sum())
+        parts = [f"{len(self)} samples", f"dt={self.dt:g}", f"inputs={list(self.input_names)}"]
+        parts += [f"outputs={list(self.output_names)}"] + [f"{gaps} missing"] * (gaps > 0)
+        return f"Data({', '.join(parts)})"
+
+    def _with_signals(self, u: Array, y: Array, dt: float, u_before: Array | None, first: int) -> Data:
+        """A record of the same channels with other samples, history included."""
+        other = Data(u=u if u.shape[1] else None, y=y, dt=dt, u_before=u_before)
+        other.channels, other.notes, other._first = replace(self.channels, dt=other.dt), self.notes, first
+        return other
+
+
+type Experiments = Data | Sequence[Data]
+
+
+def as_experiments(data: Experiments) -> list[Data]:
+    """One or several records as a list, checked to be of the same signals and sampling period."""
+    records = list(data) if isinstance(data, list | tuple) else [data]
+    if not records or not all(isinstance(record, Data) for record in records):
+        raise DataError("Pass a Data object or a list of them, as in model.fit(bs.Data(u=u, y=y)).")
+    if len(records) > limits.EXPERIMENTS:
+        raise DataError(f"There are {len(records)} experiments, and the limit is {limits.EXPERIMENTS}.")
+    checked: list[Any] = records
+    for index, record in enumerate(checked[1:], 1):
+        check_same_channels(checked[0].channels, record.channels, f"Experiment {index}", "experiment 0")
+    return checked
+
+
+def check_same_channels(expected: Channels, found: Channels, subject: str, reference: str) -> None:
+    """Names may differ, since plain arrays have none, but the same name may not move to another column."""
+    for kind, ours, theirs in (("inputs", expected.inputs, found.inputs), ("outputs", expected.outputs, found.outputs)):
+        if len(ours) != len(theirs) or any(name in ours and ours[i] != name for i, name in enumerate(theirs)):
+            raise DataError(
+                f"{subject} has the {kind} {list(theirs)}, but {reference} has {list(ours)}. "
+                "Give the same signals in the same order."
+            )
+    if abs(found.dt / expected.dt - 1) > 0.01:
+        raise DataError(
+            f"{subject} has dt={found.dt:g}, but {reference} has dt={expected.dt:g}. Give the right dt, or resample."
+        )

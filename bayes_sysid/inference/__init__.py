@@ -1,0 +1,1 @@
+"""Optimisation, numerical integration and NUTS, for any problem that follows the protocol."""

@@ -1,0 +1,1 @@
+"""Filters, polynomials and responses. No statistics."""

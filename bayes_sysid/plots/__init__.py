@@ -1,0 +1,1 @@
+"""Draws the arrays that it is handed. No statistics."""

@@ -1,0 +1,47 @@
+"""Figures, colours and labels that all plots share."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayes_sysid.support.types import Array
+
+MODEL, MEASURED, INPUT, ALERT = "#1f6fb2", "#333333", "#c4661f", "#b3261e"
+_POINTS = 4000
+
+
+def grid(rows: int, columns: int = 1, ax: Any = None, height: float = 3.0, **options: Any) -> tuple[Figure, Array]:
+    """A (rows, columns) array of axes: the caller's own, or those of a new figure."""
+    if ax is not None:
+        axes = np.asarray(ax, dtype=object)
+        if axes.size != rows * columns:
+            raise ValueError(f"This plot needs {rows} x {columns} axes, and ax holds {axes.size}.")
+        return axes.flat[0].figure, axes.reshape(rows, columns)
+    size = (max(6.8, 3.8 * columns), max(3.4, height * rows))
+    return plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained", **options)
+
+
+def literal(text: str) -> str:
+    """Users' text as Matplotlib must get it to print it as it is, and not as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
+    ax.set(xlabel=literal(x), ylabel=literal(y))
+    if title:
+        ax.set_title(literal(title), fontsize="medium")
+    ax.grid(alpha=0.25)
+
+
+def visible(values: Array) -> Array:
+    """Indices of the samples to draw: all of a short signal, and each stretch's extremes of a long one."""
+    if len(values) <= 2 * _POINTS:
+        return np.arange(len(values))
+    width = -(-len(values) // _POINTS)
+    blocks = np.pad(values, (0, -len(values) % width), mode="edge").reshape(-1, width)
+    gaps = np.isnan(blocks)
+    extremes = np.c_[np.where(gaps, np.inf, blocks).argmin(axis=1), np.where(gaps, -np.inf, blocks).argmax(axis=1)]
+    return np.unique(np.minimum(extremes + width * np.arange(len(blocks))[:, None], len(values) - 1))

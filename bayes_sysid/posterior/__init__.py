@@ -1,0 +1,1 @@
+"""The one result type, its responses and its validation."""

@@ -1,0 +1,1 @@
+"""Averaging over models and comparing them."""

@@ -1,0 +1,1 @@
+"""Likelihoods, estimators and their gradients: arrays in, arrays out."""

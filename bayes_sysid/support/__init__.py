@@ -1,0 +1,1 @@
+"""Errors, limits, progress and threads: what every layer needs."""

@@ -1,0 +1,27 @@
+"""The largest problems that the package takes. Anything past them is refused before work begins."""
+
+from numbers import Integral
+
+INPUTS = 32
+OUTPUTS = 32
+EXPERIMENTS = 1000
+ORDER = 50
+"""Of a polynomial other than B, or of a state-space model."""
+RESPONSE_LENGTH = 100_000
+"""``nb`` and ``nk``, in samples."""
+EXACT_LENGTH = 1000
+"""The largest ``nb`` with one free coefficient at every lag."""
+COEFFICIENTS = 4000
+"""Free coefficients of one output, over all its inputs."""
+INFERRED_DELAY = 250
+COVARIANCE_SAMPLES = 5000
+"""Rows of a noise covariance that is given in full."""
+MAGNITUDE = 1e50
+"""Of a sample. The spread of a signal must exceed its inverse."""
+
+
+def whole_number(name: str, value: object, lowest: int, highest: int) -> int:
+    """Return `value` as an int, or say which values `name` takes."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+        raise ValueError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}.")
+    return int(value)

@@ -1,0 +1,22 @@
+"""A pytest plugin: every test and docstring example runs in an empty folder, with `bs` and `np` at hand."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import bayes_sysid as bs
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def _workspace(doctest_namespace: dict[str, Any], tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    doctest_namespace.update(bs=bs, np=np)
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
