@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_sysid.data import checks
+from bayes_sysid.data import checks, processing
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
@@ -156,6 +156,82 @@ class Data:
             raise DataError(f"fraction must lie between 0 and 1, not {fraction!r}.")
         cut = int(fraction * len(self) + 1e-9)
         return self[:cut], self[cut:]
+
+    def resample(self, dt: float) -> Data:
+        """Thin the record to a longer sampling period, after one anti-aliasing filter on inputs and outputs.
+
+        The filter is causal and spans 10 new periods, so all signals come 5 new periods late. Without `u_before`,
+        the first 10 new samples would depend on the unknown past, and are left out. Gaps of up to half a new period
+        are bridged; outputs that depend on a longer gap are missing.
+
+        Parameters
+        ----------
+        dt : float
+            The new time between samples, a whole multiple of the present one.
+
+        Returns
+        -------
+        Data
+
+        Examples
+        --------
+        >>> bs.Data(u=np.ones(1000), y=np.zeros(1000), dt=0.1, u_before=0).resample(0.5)
+        Data(200 samples, dt=0.5, inputs=['u'], outputs=['y'])
+        """
+        factor = processing.decimation_factor(self.dt, checks.as_period(dt))
+        u, y, kept = processing.decimate(self._u, self._y, factor, self._levels)
+        if kept[-1] < self._first:
+            raise DataError(f"No sample of this slice is left at dt={dt:g}. Resample before slicing.")
+        period = dt if np.isclose(dt / self.dt, factor, rtol=1e-12, atol=0) else factor * self.dt
+        return self._with_signals(u, y, period, self._levels, int(np.searchsorted(kept, self._first)))
+
+    def filter(self, *, low: float | None = None, high: float | None = None, order: int = 2) -> Data:
+        """Keep a band of frequencies, with one causal Butterworth filter on inputs and outputs.
+
+        The response from input to output stays as it was, and the noise takes the filter's colour. Missing outputs
+        stay missing, as do those that depend on a long gap.
+
+        Parameters
+        ----------
+        low, high : float, optional
+            Edges of the band, in radians per unit of time. `low` alone removes drift, `high` alone fast noise.
+        order : int, default 2
+            Of each edge, from 1 to 10.
+
+        Returns
+        -------
+        Data
+
+        Examples
+        --------
+        >>> bs.Data(u=np.ones(4), y=np.full(4, 350.0)).filter(low=0.1).y
+        array([0., 0., 0., 0.])
+        """
+        u, y, levels = processing.band_pass(self._u, self._y, self.dt, low, high, order, self._levels)
+        return self._with_signals(u, y, self.dt, levels, self._first)
+
+    def detrend(self, degree: int = 1) -> Data:
+        """Subtract from each input and output its least-squares polynomial in time.
+
+        Models estimate their own offset, so this is for drift only. Never detrend a step test: its response is
+        the trend. Detrend before splitting, so that both parts lose the same polynomial.
+
+        Parameters
+        ----------
+        degree : int, default 1
+            From 0 to 5. 0 subtracts means and shifts `u_before` with them; any other makes the past unknown.
+
+        Returns
+        -------
+        Data
+
+        Examples
+        --------
+        >>> bs.Data(y=[11.0, 10.0, 11.0, 14.0]).detrend().y
+        array([ 1., -1., -1.,  1.])
+        """
+        u, y, levels = processing.detrend(self._u, self._y, degree, self._first, self._levels)
+        return self._with_signals(u, y, self.dt, levels, self._first)
 
     def plot(self) -> Figure:
         """Plot each output and input against time, and return the figure."""

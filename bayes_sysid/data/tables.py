@@ -1,0 +1,86 @@
+"""The columns that a user asks for, and how they are found among a table's names."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bayes_sysid.data.channels import split_unit
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.types import Array
+
+type Key = str | int
+"""A column's name, or its position from 0."""
+
+_LISTED = 40
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column as it was stored: its cells are a pandas Series, and `rows` holds the row number of each."""
+
+    position: int
+    name: str
+    cells: Any
+    rows: Array
+    unit: str = ""
+
+    @property
+    def label(self) -> str:
+        return repr(self.name) if self.name else f"column {self.position}"
+
+    def refuse(self, index: int, problem: str) -> DataError:
+        """The error for one cell."""
+        return DataError(f"Row {self.rows[index]} has {str(self.cells.iloc[index]).strip()!r} in {self.label}{problem}")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns that were asked for, in that order, and the decimal mark of those that do not show their own."""
+
+    columns: list[Column]
+    decimal: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def matches(key: str, names: Sequence[str]) -> list[int]:
+    """Positions of the names that match best: exactly, else apart from case and spaces, else without their unit."""
+    folded = _fold(key)
+    return (
+        [i for i, name in enumerate(names) if name == key]
+        or [i for i, name in enumerate(names) if _fold(name) == folded]
+        or [i for i, name in enumerate(names) if _fold(split_unit(name)[0]) == folded]
+    )
+
+
+def _fold(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def locate(keys: Sequence[Key], names: Sequence[str]) -> list[int]:
+    """The position of each key. A column without a name has the name ``""``."""
+    positions = [_position(key, names) for key in keys]
+    for index, position in enumerate(positions):
+        if position in positions[:index]:
+            raise DataError(f"The column {keys[index]!r} is asked for twice. Give each column one role.")
+    return positions
+
+
+def _position(key: Key, names: Sequence[str]) -> int:
+    if not isinstance(key, str):
+        if not 0 <= key < len(names):
+            raise DataError(f"There is no column {key}. Positions run from 0 to {len(names) - 1}.")
+        return key
+    found = matches(key, names)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        choices = ", ".join(f"{i} ({names[i]!r})" for i in found)
+        raise DataError(f"{key!r} matches the columns {choices}. Choose one by its position.")
+    if not any(names):
+        raise DataError(
+            f"There is no column {key!r}: the table has no header. Give positions from 0 to {len(names) - 1}."
+        )
+    listed = ", ".join(repr(name) for name in names[:_LISTED]) + ", ..." * (len(names) > _LISTED)
+    garbled = "" if listed.isascii() else " If the names look garbled, pass encoding=, such as 'cp1251'."
+    raise DataError(f"There is no column {key!r}. Choose from {listed}, or give a position from 0.{garbled}")
