@@ -1,0 +1,202 @@
+"""Test inputs of unit power, and noise. Bands are fractions of the Nyquist frequency."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid.solvers.regression import as_finite
+from bayes_sysid.study.plant import Plant
+from bayes_sysid.support import limits
+from bayes_sysid.support.types import Array
+
+type Seed = int | Sequence[int] | np.random.Generator
+
+
+def white(samples: int, seed: Seed = 0) -> Array:
+    """Gaussian white noise of unit variance.
+
+    Parameters
+    ----------
+    samples : int
+    seed : int or Generator, default 0
+
+    Returns
+    -------
+    ndarray, shape (samples,)
+
+    Examples
+    --------
+    >>> bs.study.white(3).round(2)
+    array([ 0.13, -0.13,  0.64])
+    """
+    return np.random.default_rng(seed).standard_normal(_length(samples))
+
+
+def low_pass(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
+    """Stationary Gaussian noise of unit variance, from a Butterworth filter of order 8.
+
+    Parameters
+    ----------
+    samples : int
+    seed : int or Generator, default 0
+    band : float, default 0.8
+        The cut-off, as a fraction of the Nyquist frequency.
+
+    Returns
+    -------
+    ndarray, shape (samples,)
+
+    Examples
+    --------
+    >>> u = bs.study.low_pass(1000, band=0.1)
+    >>> print(np.corrcoef(u[1:], u[:-1])[0, 1] > 0.95)
+    True
+    """
+    from scipy.signal import butter, sosfilt
+
+    if not 1e-3 <= band < 1:
+        raise ValueError(f"band must be at least 0.001 and below 1, the Nyquist frequency, not {band!r}.")
+    sections = butter(8, band, output="sos")
+    run_in = int(25 / min(band, 1.001 - band))  # the filter rings longest near either end of the axis
+    size = np.linalg.norm(sosfilt(sections, np.eye(1, run_in)[0]))
+    return sosfilt(sections, white(run_in + _length(samples), seed))[run_in:] / size
+
+
+def prbs(samples: int, seed: Seed = 0, *, hold: int = 1) -> Array:
+    """A maximum-length binary sequence of ±1, from the shortest shift register that does not repeat in the record.
+
+    Parameters
+    ----------
+    samples : int
+    seed : int or Generator, default 0
+        Picks the register's first state.
+    hold : int, default 1
+        Samples for which each value is held.
+
+    Returns
+    -------
+    ndarray, shape (samples,)
+
+    Examples
+    --------
+    >>> print(bs.study.prbs(127).sum())  # a whole period has one more +1 than -1
+    1.0
+    """
+    from scipy.signal import max_len_seq
+
+    values = -(-_length(samples) // limits.whole_number("hold", hold, 1, limits.RESPONSE_LENGTH))
+    bits = max(values.bit_length(), 2)
+    state = np.random.default_rng(seed).integers(1, 2**bits) >> np.arange(bits) & 1
+    return np.repeat(2.0 * max_len_seq(bits, state, values)[0] - 1, hold)[:samples]
+
+
+def multisine(samples: int, seed: Seed = 0, *, band: float = 0.8, tones: int | None = None) -> Array:
+    """One period of a sum of sinusoids with equal amplitudes and random phases, of unit power.
+
+    Parameters
+    ----------
+    samples : int
+    seed : int or Generator, default 0
+    band : float, default 0.8
+        The highest frequency, as a fraction of the Nyquist frequency.
+    tones : int, optional
+        The number of sinusoids, spread evenly over the band. By default every harmonic of the record in it.
+
+    Returns
+    -------
+    ndarray, shape (samples,)
+
+    Examples
+    --------
+    >>> bs.excitation_order(bs.study.multisine(200, tones=3))
+    6
+    """
+    highest = min(int(_band(band) * _length(samples) / 2 + 1e-9), (samples - 1) // 2)
+    if not highest:
+        raise ValueError(f"No whole period of {samples} samples lies in the band {band:g}. Raise either.")
+    tones = highest if tones is None else limits.whole_number("tones", tones, 1, highest)
+    spectrum = np.zeros(samples // 2 + 1, dtype=complex)
+    spectrum[np.arange(1, tones + 1) * highest // tones] = np.exp(
+        2j * np.pi * np.random.default_rng(seed).random(tones)
+    )
+    u = np.fft.irfft(spectrum, samples)
+    return u / u.std()
+
+
+def chirp(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
+    """A sinusoid of amplitude √2 whose frequency rises linearly from zero.
+
+    Parameters
+    ----------
+    samples : int
+    seed : int or Generator, default 0
+        Picks the first phase.
+    band : float, default 0.8
+        The last frequency, as a fraction of the Nyquist frequency.
+
+    Returns
+    -------
+    ndarray, shape (samples,)
+
+    Examples
+    --------
+    >>> print(bs.study.chirp(1000).std().round(1))
+    1.0
+    """
+    phase = np.pi * _band(band) * np.arange(_length(samples)) ** 2 / (2 * samples)
+    return np.sqrt(2) * np.cos(phase + 2 * np.pi * np.random.default_rng(seed).random())
+
+
+def add_noise(y: Any, snr: float, seed: Seed = 0, *, colour: Plant | None = None) -> Array:
+    """Add stationary Gaussian noise at a given signal-to-noise ratio.
+
+    Parameters
+    ----------
+    y : array_like, shape (samples,)
+        The noise-free output.
+    snr : float
+        The variance of `y` over that of the noise: a ratio, not decibels. ``np.inf`` adds none.
+    seed : int or Generator, default 0
+        Use another than the input's, or the noise repeats the input.
+    colour : Plant, optional
+        The stable filter H that shapes the noise. Its gain does not matter. By default the noise is white.
+
+    Returns
+    -------
+    ndarray, shape (samples,)
+
+    Examples
+    --------
+    >>> clean = bs.study.chirp(20_000)
+    >>> y = bs.study.add_noise(clean, snr=10, seed=1, colour=bs.study.Plant(B=[1], F=[1, -0.7]))
+    >>> round(clean.var() / (y - clean).var())
+    10
+    """
+    y = as_finite(y, "y")
+    if y.ndim != 1 or not y.size:
+        raise ValueError(f"y must have the shape (samples,), not {y.shape}.")
+    check_noise(snr, colour)
+    colour = colour or Plant(B=[1])
+    run_in = colour.memory()
+    noise = colour.simulate(white(run_in + len(y), seed))[run_in:] / np.linalg.norm(colour.impulse(run_in))
+    return y + np.sqrt(y.var() / snr) * noise
+
+
+def check_noise(snr: float, colour: Plant | None) -> None:
+    if not snr > 0:
+        raise ValueError(f"snr is a ratio of variances and must be positive, not {snr!r}.")
+    if colour is not None and not (isinstance(colour, Plant) and colour.impulse(colour.memory()).any()):
+        raise ValueError(f"colour must be a filter other than zero, such as Plant(B=[1], F=[1, -0.9]), not {colour!r}.")
+
+
+def _length(samples: int) -> int:
+    return limits.whole_number("samples", samples, 1, 10**8)
+
+
+def _band(band: float) -> float:
+    if not 0 < band <= 1:
+        raise ValueError(f"band must be above 0 and at most 1, the Nyquist frequency, not {band!r}.")
+    return band
