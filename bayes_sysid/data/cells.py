@@ -44,7 +44,7 @@ def is_word(cell: Any) -> bool:
 
 def decimal_mark(cells: Iterable[Any]) -> str | None:
     """The decimal mark that these cells show, or None if they show neither or both."""
-    shown = set()
+    shown: set[str] = set()
     for cell in cells:
         if isinstance(cell, str):
             fitting = [mark for mark, pattern in _WRITTEN_WITH.items() if re.fullmatch(pattern, cell.strip())]

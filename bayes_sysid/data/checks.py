@@ -38,7 +38,7 @@ def _as_floats(given: Any, symbol: str) -> Array:
         if hasattr(given, "iloc"):
             return np.array(given.to_numpy(dtype=float, na_value=np.nan), order="C")
         if isinstance(given, np.ma.MaskedArray):
-            return np.ascontiguousarray(given.astype(float).filled(np.nan))
+            return np.ascontiguousarray(np.ma.filled(given.astype(float), np.nan))
         return np.array(given, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise DataError(f"{symbol} holds something that is not a number ({error}). Use NaN for a gap.") from None

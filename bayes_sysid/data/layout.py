@@ -61,7 +61,7 @@ def gather(rows: Iterable[Row], keys: Sequence[Key], separator: str | None = Non
 
 
 def _is_filled(cells: list[Any]) -> bool:
-    return any(cell != "" and not (isinstance(cell, str) and cell.isspace()) for cell in cells)
+    return bool("".join(map(str, cells)).strip())
 
 
 def _fit(cells: list[Any], width: int) -> list[Any]:
@@ -72,7 +72,7 @@ def _find_layout(head: list[list[Any]], keys: Sequence[Key], separator: str | No
     counts = Counter(i for cells in head for i, cell in enumerate(cells) if is_value(cell))
     if not counts:
         raise DataError(
-            f"The first {HEAD} rows hold no column of numbers. Give a table with one row for each sample, "
+            f"There is no column of numbers in the first {len(head)} rows. Give one row for each sample, "
             "and columns parted by commas, semicolons, tabs or spaces."
         )
     numeric = sorted(i for i, count in counts.items() if 2 * count > max(counts.values()))
@@ -93,11 +93,12 @@ def _find_layout(head: list[list[Any]], keys: Sequence[Key], separator: str | No
         width = width if separator == " " else max(width, max(counts) + 1)
         return _Layout([""] * width, [""] * width, [], first, numeric[0])
 
-    def likeness(i: int) -> tuple[int, bool, int]:
+    def likeness(i: int) -> tuple[int, bool, bool, int]:
+        """A header holds the names asked for, is no row of units or dashes, has no numbers, and stands last."""
         names = _names(head[i], separator)
         asked = sum(bool(matches(key, names)) for key in keys if isinstance(key, str))
         units = sum(bool(_UNIT.fullmatch(name)) for name in names)
-        return asked, 2 * units < sum(map(bool, names)) and any(map(str.isalnum, "".join(names))), i
+        return asked, 2 * units < sum(map(bool, names)) and any(map(str.isalnum, "".join(names))), not values[i], i
 
     header = max(labels, key=likeness)
     names = _names(head[header], separator)

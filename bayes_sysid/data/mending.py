@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayes_sysid.data.cells import as_text
 from bayes_sysid.data.tables import Column
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array
@@ -17,8 +18,11 @@ def _listed(rows: Array) -> str:
     return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:3]))}{more}"
 
 
-def usable(u: Array, y: Array, columns: Sequence[Column], notes: list[str]) -> slice:
-    """The rows from the first in which every input has been logged to the last that holds any signal."""
+def usable(u: Array, y: Array, columns: Sequence[Column], timing: Sequence[Column], notes: list[str]) -> Array:
+    """The rows from the first in which every input has been logged to the last that holds any signal.
+
+    Under a time column, rows with neither a time nor a signal are no samples.
+    """
     known = ~np.isnan(np.column_stack([u, y]))
     for column, filled in zip(columns, known.T, strict=True):
         if not filled.any():
@@ -27,7 +31,11 @@ def usable(u: Array, y: Array, columns: Sequence[Column], notes: list[str]) -> s
     start = max([logged[0], *known[:, : u.shape[1]].argmax(axis=0)])
     if start > logged[0]:
         notes.append(f"The record starts at row {columns[0].rows[start]}: before it, an input has no value.")
-    return slice(start, logged[-1] + 1)
+    kept = np.arange(start, logged[-1] + 1)
+    if not timing:
+        return kept
+    blank = kept[~known[kept].any(axis=1)]
+    return np.setdiff1d(kept, blank[as_text(timing[-1].cells.iloc[blank]).isna().to_numpy()], assume_unique=True)
 
 
 def input_before(u: Array, samples: Array, rows: Array, notes: list[str]) -> Array | None:

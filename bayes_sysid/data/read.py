@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -109,13 +108,15 @@ def read(
         signals, timing = table.columns[: len(u_keys + y_keys)], table.columns[len(u_keys + y_keys) :]
         u_columns, y_columns = signals[: len(u_keys)], signals[len(u_keys) :]
         u, y = np.hsplit(np.column_stack([as_numbers(c, decimal, table.decimal) for c in signals]), [len(u_keys)])
-        kept = mending.usable(u, y, signals, notes)
+        kept = mending.usable(u, y, signals, timing, notes)
         u, y, rows = u[kept], y[kept], signals[0].rows[kept]
         samples, unit = np.arange(len(rows)), None
         if timing:
-            column = stamps.joined([replace(c, cells=c.cells.iloc[kept], rows=rows) for c in timing])
+            column = stamps.joined([c.take(kept) for c in timing])
             times, unit = stamps.as_times(column, decimal, table.decimal, dayfirst, time_format)
             samples, dt = clock.place(times, column, dt)
+            if unit is None and stamps.are_day_numbers(times, dt, column):
+                notes.append(f"{column.label} seems to hold a spreadsheet's day numbers, so dt={dt:g} is in days.")
         if u_before is None:
             u_before = mending.input_before(u, samples, rows, notes)
         u, y = mending.on_grid(u, y, samples, rows, u_columns, notes)

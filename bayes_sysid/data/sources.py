@@ -21,7 +21,9 @@ _MOST_COLUMNS = 1000
 
 def read_file(path: Path, keys: Sequence[Key], sheet: Key | None, decimal: str | None, encoding: str | None) -> Table:
     """The columns `keys` of a file, whose kind is told by its suffix."""
-    path.open("rb").close()  # a file that cannot be opened raises the usual OSError
+    with path.open("rb") as file:  # one that cannot be opened raises the usual OSError
+        if not file.read(1):
+            raise DataError("The file is empty. Export it again.")
     match path.suffix.lower():
         case ".xlsx" | ".xlsm":
             return _read_workbook(path, keys, sheet)
@@ -58,13 +60,13 @@ def read_frame(frame: Any, keys: Sequence[Key]) -> Table:
     if indexed:
         names.append(frame.index.name if isinstance(frame.index.name, str) else "index")
         names[-1] = "" if names[-1] in names[:-1] else names[-1]
-    rows = np.flatnonzero(frame.notna().any(axis=1) | (indexed or frame.shape[1] == 1))
+    rows = np.arange(len(frame))
     if not rows.size:
         raise DataError("The table is empty. Give one row for each sample.")
     columns = []
     for i in locate(keys, names):
         cells = frame.iloc[:, i] if i < frame.shape[1] else frame.index.to_series()
-        columns.append(Column(i, names[i], cells.iloc[rows].reset_index(drop=True), rows))
+        columns.append(Column(i, names[i], cells.reset_index(drop=True), rows))
     return Table(columns, decimal_mark(frame.head(HEAD).to_numpy(dtype=object).ravel()))
 
 

@@ -57,6 +57,12 @@ def as_times(
     return times, "s"
 
 
+def are_day_numbers(times: Array, dt: float, column: Column) -> bool:
+    """Whether plain numbers look like the dates of this century as a spreadsheet stores them."""
+    whole_seconds = dt < 1 and abs(dt * _DAY / max(round(dt * _DAY), 1) - 1) < 1e-3 and dt != round(dt, 3)
+    return bool(36526 <= times[0] <= times[-1] < 73051 and (whole_seconds or "dat" in column.name.lower()))
+
+
 def _unit(column: Column) -> str | None:
     suffix = _UNIT_SUFFIX.fullmatch(column.name)
     unit = split_unit(column.name)[1] or column.unit or (suffix[1].lower() if suffix else None)

@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.support.errors import DataError
@@ -29,7 +31,10 @@ class Column:
     def label(self) -> str:
         return repr(self.name) if self.name else f"column {self.position}"
 
-    def refuse(self, index: int, problem: str) -> DataError:
+    def take(self, indices: Array) -> "Column":
+        return replace(self, cells=self.cells.iloc[indices].reset_index(drop=True), rows=self.rows[indices])
+
+    def refuse(self, index: int | np.integer, problem: str) -> DataError:
         """The error for one cell."""
         return DataError(f"Row {self.rows[index]} has {str(self.cells.iloc[index]).strip()!r} in {self.label}{problem}")
 
@@ -49,12 +54,16 @@ def matches(key: str, names: Sequence[str]) -> list[int]:
     return (
         [i for i, name in enumerate(names) if name == key]
         or [i for i, name in enumerate(names) if _fold(name) == folded]
-        or [i for i, name in enumerate(names) if _fold(split_unit(name)[0]) == folded]
+        or [i for i, name in enumerate(names) if _fold(split_unit(_plain(name))[0]) == folded]
     )
 
 
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name)
+
+
 def _fold(name: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    return "".join(_plain(name).casefold().replace("_", " ").split())
 
 
 def locate(keys: Sequence[Key], names: Sequence[str]) -> list[int]:

@@ -16,13 +16,20 @@ from bayes_sysid.support.errors import DataError
 def read_text(path: Path, keys: Sequence[Key], decimal: str | None, encoding: str | None) -> Table:
     """The columns `keys` of a table parted by tabs, semicolons, bars, commas or spaces."""
     text = _decode(path.read_bytes(), encoding)
-    if "\0" in text.rstrip("\0"):
+    if re.search(r"[\x01-\x08]|\d\0\d\0|\d\0[.,;\t]\0", text[:10_000]):
         raise DataError(
             "This is not a text table. Save it as CSV, xlsx, Parquet or .mat; "
             "or, for UTF-16 without a byte-order mark, pass encoding='utf-16-le'."
         )
     # Python's csv module ends lines with \r\r\n when a file is opened carelessly on Windows.
-    lines = text.rstrip("\0\x1a").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = (
+        text.replace("\0", "")
+        .rstrip("\x1a")
+        .replace("\r\r\n", "\n")
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+        .split("\n")
+    )
     separator = _separator(list(islice(filter(str.strip, lines), HEAD)), decimal)
     return gather(_rows(lines, separator), keys, separator)
 
