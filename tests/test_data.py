@@ -127,7 +127,16 @@ def test_resampling_keeps_the_frequency_response():
     u = np.sin(np.outer(np.arange(1500), omega)).sum(axis=1)
     slow = bs.Data(u=u, y=lfilter(*PLANT, u)).resample(5)[-100:]
     ratio = np.fft.rfft(slow.y)[[2, 10, 30]] / np.fft.rfft(slow.u)[[2, 10, 30]]
-    assert_allclose(ratio, freqz(*PLANT, worN=omega)[1], rtol=1e-8)
+    longer_hold = np.exp(-1j * omega * (5 - 1) / 2)
+    assert_allclose(ratio, freqz(*PLANT, worN=omega)[1] * longer_hold, rtol=0.005)
+
+
+@pytest.mark.parametrize("factor", [2, 4, 5])
+def test_a_resampled_record_has_the_plants_step_response(factor):
+    slow = experiment(20_000).detrend(0).resample(0.1 * factor)
+    lagged = np.lib.stride_tricks.sliding_window_view(slow.u, 80)[:, ::-1]
+    step = np.linalg.lstsq(lagged, slow.y[79:])[0].cumsum()
+    assert_allclose(step, lfilter(*PLANT, np.ones(80 * factor))[::factor], atol=0.01)
 
 
 def test_a_resampled_step_test_keeps_both_levels():

@@ -5,6 +5,7 @@ so an operating point causes no transient.
 """
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -12,6 +13,8 @@ import numpy as np
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array
+
+type _Filter = Callable[[Array], Array]
 
 _SPAN = 10
 """Length of the anti-aliasing filter, in new periods."""
@@ -33,8 +36,6 @@ def decimation_factor(old: float, new: float) -> int:
 
 def decimate(u: Array, y: Array, factor: int, u_before: Array | None) -> tuple[Array, Array, Array]:
     """Low-pass and thin. Returns the new u and y, and the old sample at which each new one was taken."""
-    from scipy.signal import firwin, oaconvolve
-
     if factor == 1:
         return u, y, np.arange(len(y))
     if len(y) <= (_SPAN + 1) * factor:
@@ -42,12 +43,24 @@ def decimate(u: Array, y: Array, factor: int, u_before: Array | None) -> tuple[A
             f"{len(y)} samples are too few to keep one in {factor}: the anti-aliasing filter spans {_SPAN} new "
             "periods. Choose a smaller dt."
         )
-    # A cut at the new Nyquist frequency itself keeps white noise nearly white.
-    taps = firwin(_SPAN * factor + 1, 1 / factor, window=("kaiser", 5.0))
     # With an unknown past, only samples for which the whole filter lies inside the record are right.
     kept = np.arange(_SPAN * factor if u_before is None else 0, len(y), factor)
-    u, y = _filter_both(lambda signal: oaconvolve(signal, taps)[: len(signal)], 1.0, u, y, u_before, factor, factor)
+    # A model holds each input over the period that follows it, so the input is read at the middle of that period.
+    lead = (factor - 1) / 2
+    u = _filter_inputs(_anti_aliasing(factor, -lead / 2), 1.0, u, u_before, factor)
+    y = _filter_outputs(_anti_aliasing(factor, lead / 2), 1.0, y, factor, factor)
     return u[kept], y[kept], kept
+
+
+def _anti_aliasing(factor: int, delay: float) -> _Filter:
+    """A Kaiser-windowed sinc, centred `delay` old samples past the middle of its span."""
+    from scipy.signal import oaconvolve
+
+    lag = (np.arange(_SPAN * factor + 1) - delay) / factor - _SPAN / 2
+    inside = 1 - (lag / (_SPAN / 2 - 0.25)) ** 2
+    # A cut at the new Nyquist frequency itself keeps white noise nearly white.
+    taps = np.sinc(lag) * np.i0(5 * np.sqrt(inside.clip(0))) * (inside >= 0)
+    return lambda signal: oaconvolve(signal, taps / taps.sum())[: len(signal)]
 
 
 def band_pass(
@@ -68,34 +81,37 @@ def band_pass(
     sections = butter(order, np.squeeze(edges) / nyquist, kind, output="sos")
     gain = float(low is None)
     swing = int(min(nyquist / edges[-1], len(y)))
-    new_u, new_y = _filter_both(lambda x: sosfilt(sections, x), gain, u, y, u_before, swing, swing if high else 1)
-    return new_u, np.where(np.isnan(y), np.nan, new_y), None if u_before is None else gain * u_before
+    apply, start = partial(sosfilt, sections), swing if high else 1
+    new_y = np.where(np.isnan(y), np.nan, _filter_outputs(apply, gain, y, start, swing))
+    return _filter_inputs(apply, gain, u, u_before, start), new_y, None if u_before is None else gain * u_before
 
 
-def _filter_both(
-    apply: Callable[[Array], Array], gain: float, u: Array, y: Array, u_before: Array | None, swing: int, start: int
-) -> tuple[Array, Array]:
-    """Pass all signals through a causal filter with the static `gain`.
+def _from_rest(apply: _Filter, gain: float, signal: Array, level: float | None, start: int) -> Array:
+    """Apply a filter of static `gain` that has settled at `level`, or else at that of the first `start` samples."""
+    if level is None:
+        # A line averages the noise without lagging behind a response that has already begun.
+        level = _trend(signal[:start], slice(None), 1)[0] if start > 2 else signal[0]
+    return apply(signal - level) + gain * level
 
-    `swing` is half a period at the filter's corner, in samples. The first `start` samples give a signal's first level.
-    """
+
+def _filter_inputs(apply: _Filter, gain: float, u: Array, u_before: Array | None, start: int) -> Array:
+    new_u = np.empty_like(u)
+    for index, signal in enumerate(u.T):
+        new_u[:, index] = _from_rest(apply, gain, signal, None if u_before is None else u_before[index], start)
+    return new_u
+
+
+def _filter_outputs(apply: _Filter, gain: float, y: Array, start: int, swing: int) -> Array:
+    """Bridges the gaps that are short beside `swing`, the samples in half a period at the filter's corner."""
     from scipy.signal import oaconvolve
 
-    def settled(signal: Array, level: float | None) -> Array:
-        if level is None:
-            # A line averages the noise without lagging behind a response that has already begun.
-            level = _trend(signal[:start], slice(None), 1)[0] if start > 2 else signal[0]
-        return apply(signal - level) + gain * level
-
-    new_u, new_y = np.empty_like(u), np.full_like(y, np.nan)
-    for index, signal in enumerate(u.T):
-        new_u[:, index] = settled(signal, None if u_before is None else u_before[index])
+    new_y = np.full_like(y, np.nan)
     samples = np.arange(len(y))
     for index, signal in enumerate(y.T):
         known = np.flatnonzero(~np.isnan(signal))
         if not known.size:
             continue
-        new_y[:, index] = settled(np.interp(samples, known, signal[known]), None)
+        new_y[:, index] = _from_rest(apply, gain, np.interp(samples, known, signal[known]), None, start)
         gaps = np.diff(known, prepend=-1, append=len(y)) - 1
         long = np.isnan(signal) & (gaps[np.searchsorted(known, samples)] > swing // 2)
         if long.any():
@@ -104,7 +120,7 @@ def _filter_both(
             # A gap at the start also stands in for all the time before it.
             share += long[0] * (1 - np.cumsum(weight) / weight.sum())
             new_y[share > _TAINT, index] = np.nan
-    return new_u, new_y
+    return new_y
 
 
 def detrend(u: Array, y: Array, degree: int, first: int, u_before: Array | None) -> tuple[Array, Array, Array | None]:

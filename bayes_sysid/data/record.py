@@ -160,9 +160,10 @@ class Data:
     def resample(self, dt: float) -> Data:
         """Thin the record to a longer sampling period, after one anti-aliasing filter on inputs and outputs.
 
-        The filter is causal and spans 10 new periods, so all signals come 5 new periods late. Without `u_before`,
-        the first 10 new samples would depend on the unknown past, and are left out. Gaps of up to half a new period
-        are bridged; outputs that depend on a longer gap are missing.
+        The filter is causal and spans 10 new periods, so all signals come about 5 new periods late. Each input is
+        read at the middle of the period over which a model holds it. Without `u_before`, the first 10 new samples
+        would depend on the unknown past, and are left out. Gaps of up to half a new period are bridged; outputs that
+        depend on a longer gap are missing.
 
         Parameters
         ----------
