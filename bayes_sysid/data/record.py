@@ -126,6 +126,13 @@ class Data:
         whole._first = 0
         return whole
 
+    def followed_by(self, later: Data) -> Data:
+        """The later record, with this one and its history as its own history."""
+        if later.inputs.shape[1] != self._u.shape[1] or later.outputs.shape[1] != self._y.shape[1]:
+            raise DataError(f"The later record must have the inputs {list(self.input_names)} and the same outputs.")
+        u, y = np.concatenate([self._u, later.inputs]), np.concatenate([self._y, later.outputs])
+        return self._with_signals(u, y, self.dt, self._levels, len(self._y))
+
     def __len__(self) -> int:
         return len(self._y) - self._first
 
@@ -283,3 +290,8 @@ def check_same_channels(expected: Channels, found: Channels, subject: str, refer
         raise DataError(
             f"{subject} has dt={found.dt:g}, but {reference} has dt={expected.dt:g}. Give the right dt, or resample."
         )
+
+
+def own_samples(experiments: list[Data]) -> Array:
+    """Over the experiments laid end to end with their histories: which samples are not history."""
+    return np.concatenate([np.arange(-len(record.with_history()), 0) >= -len(record) for record in experiments])

@@ -11,9 +11,12 @@ import numba
 from numba.core import event
 from threadpoolctl import ThreadpoolController
 
+_LOOPS: set[Callable[..., Any]] = set()
+
 
 def jit[F: Callable[..., Any]](function: F) -> F:
     """Compile on first use and keep the result on disk. Sums may be reordered; NaN and infinity keep their meaning."""
+    _LOOPS.add(function)
     options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     return cast(F, numba.njit(**options)(function))  # type: ignore[call-overload]
 
@@ -25,8 +28,9 @@ class _Announcer(event.Listener):
         self._announced: set[str] = set()
 
     def on_start(self, started: event.Event) -> None:
-        package, _, module = started.data["dispatcher"].py_func.__module__.partition(".")
-        if package == "bayes_sysid" and module not in self._announced:
+        function = started.data["dispatcher"].py_func
+        module = str(function.__module__).removeprefix("bayes_sysid.")
+        if function in _LOOPS and module not in self._announced:
             self._announced.add(module)
             print(f"bayes_sysid: compiling {module} (once per installation)", file=sys.stderr, flush=True)
 

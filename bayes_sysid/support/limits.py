@@ -14,6 +14,13 @@ EXACT_LENGTH = 1000
 COEFFICIENTS = 4000
 """Free coefficients of one output, over all its inputs."""
 INFERRED_DELAY = 250
+GRID = 100_000
+"""Points of a cross-validation grid."""
+REGRESSOR_VALUES = 200_000_000
+"""Samples times coefficients, where the noise model needs every regressor in memory."""
+DRAWS = 200_000
+"""Of NUTS, over all chains."""
+HORIZON = 10_000
 COVARIANCE_SAMPLES = 5000
 """Rows of a noise covariance that is given in full."""
 MAGNITUDE = 1e50

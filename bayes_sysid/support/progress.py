@@ -1,7 +1,9 @@
 """Progress bars that appear only when the wait is noticeable."""
 
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -12,3 +14,23 @@ _PATIENCE = 2.0  # seconds
 def progress(description: str, items: Iterable[Any] | None = None, total: int | None = None, show: bool = True) -> tqdm:
     """A bar on standard error, to iterate over or to use as a context manager."""
     return tqdm(items, desc=description, total=total, delay=_PATIENCE, leave=False, disable=not show, file=sys.stderr)
+
+
+@contextmanager
+def waiting(description: str, show: bool = True) -> Iterator[None]:
+    """Show the time that passes during work whose length is unknown."""
+    done = threading.Event()
+    options = {"delay": _PATIENCE, "leave": False, "bar_format": "{desc}: {elapsed}", "miniters": 0}
+    with tqdm(desc=description, disable=not show, file=sys.stderr, **options) as clock:
+
+        def tick() -> None:
+            while not done.wait(1.0):
+                clock.update(0)
+
+        ticker = threading.Thread(target=tick, daemon=True)
+        ticker.start()
+        try:
+            yield
+        finally:
+            done.set()
+            ticker.join()

@@ -1,0 +1,85 @@
+"""Student-t noise without sampling: weights that discount outliers, and the Gaussian problem that they leave."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayes_sysid import noise
+from bayes_sysid.inference.importance import Cloud, integrate, resample
+from bayes_sysid.inference.peaks import Peak, climb
+from bayes_sysid.inference.problem import Likelihood, Space
+from bayes_sysid.support.types import Array, Values
+
+type Refit = Callable[[Array, float], Array]
+"""Given the weights and the noise level, fit again and return each innovation's expected square, or NaN."""
+
+
+class _Spread(Likelihood):
+    """The Student-t likelihood of innovations with these squares."""
+
+    def __init__(self, given: noise.StudentT, output_scale: float, squares: Array) -> None:
+        super().__init__()
+        self.parameter("noise_std", given.std, noise.std_prior(output_scale))
+        self.parameter("nu", given.nu, noise.NU)
+        self._squares = np.maximum(squares[~np.isnan(squares)], (noise.FLOOR * output_scale) ** 2)
+
+    def evaluate(self, values: Values) -> tuple[float, Array]:
+        return self.gradient(values)[0], np.empty(0)
+
+    def gradient(self, values: Values) -> tuple[float, Values]:
+        std, nu = ((self.fixed | values)[name] for name in ("noise_std", "nu"))
+        ratios, count = self._squares / (nu * std**2), len(self._squares)
+        logs, pulls = np.log1p(ratios).sum(), (nu + 1) * (ratios / (1 + ratios)).sum()
+        value = -count * (special.betaln(0.5, nu / 2) + np.log(np.sqrt(nu) * std)) - (nu + 1) / 2 * logs
+        nu_bar = count * (special.digamma((nu + 1) / 2) - special.digamma(nu / 2)) - logs + (pulls - count) / nu
+        return float(value), {"noise_std": (pulls - count) / std, "nu": nu_bar / 2}
+
+
+@dataclass(frozen=True, eq=False)
+class Tails:
+    """What the residuals say of Student-t noise."""
+
+    weights: Array
+    """(samples,): each innovation's expected precision, NaN where it is not scored."""
+    std: float
+    nu: float
+    curvature: float
+    """The Student-t log likelihood's curvature over that of the weighted Gaussian one, which is too sharp."""
+    correction: float
+    """What to add to the log evidence of the Gaussian problem with `gaussian_weights` and `std`."""
+    space: Space
+    cloud: Cloud
+
+    @property
+    def gaussian_weights(self) -> Array:
+        return np.nan_to_num(self.weights, nan=1.0) * self.curvature
+
+    def draw(self, count: int, rng: np.random.Generator) -> Values:
+        points = [self.space.likelihood.fixed | self.space.values(position) for position in self.cloud.positions]
+        chosen = rng.permutation(resample(self.cloud.weights, count))
+        return {name: np.array([point[name] for point in points])[chosen] for name in ("noise_std", "nu")}
+
+
+def fit_tails(given: noise.StudentT, output_scale: float, squares: Array, refit: Refit, rounds: int = 25) -> Tails:
+    """Expectation-maximisation, from the squared innovations of a first fit."""
+    peak: Peak | None = None
+    weights = np.ones(len(squares))
+    for index in range(rounds + 1):
+        space = Space(_Spread(given, output_scale, squares))
+        start = space.position({"noise_std": np.sqrt(np.nanmedian(squares))}) if peak is None else peak.position
+        peak = climb(space, start)
+        values = space.likelihood.fixed | space.values(peak.position)
+        std, nu = float(values["noise_std"]), float(values["nu"])
+        previous, weights = weights, (nu + 1) / (nu + squares / std**2)
+        if index == rounds or np.nanmean(np.abs(weights - previous)) < 3e-3:
+            break
+        squares = refit(np.nan_to_num(weights, nan=1.0), std)
+    assert peak is not None
+    cloud, z = integrate(space, [peak], 64), squares / std**2
+    curvature = float(np.clip(np.nansum(weights - 2 * weights**2 * z / (nu + 1)) / np.nansum(weights), 0.1, 1))
+    gaussian = -0.5 * np.nansum(np.log(2 * np.pi * std**2 / (weights * curvature)) + z * weights * curvature)
+    return Tails(weights, std, nu, curvature, cloud.log_evidence - float(gaussian), space, cloud)

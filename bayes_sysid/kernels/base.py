@@ -1,0 +1,178 @@
+"""What every kernel can do, and sums of kernels."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from bayes_sysid import priors
+from bayes_sysid.priors import Hyperparameter, Normal
+from bayes_sysid.support import limits
+from bayes_sysid.support.linalg import factor
+from bayes_sysid.support.types import Array, Values
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_VARIANCE_SPREAD = 5.0  # of its logarithm: a slow plant's coefficients are far below its gain
+
+
+class Kernel(ABC):
+    """A prior covariance K(k, j) of an impulse response, for k, j = 1..nb. Kernels add with ``+``.
+
+    Attributes
+    ----------
+    is_stable : bool
+        Whether responses drawn from it are BIBO-stable however long they are.
+    hyperparameters : dict
+        Each a number (fixed), a PyMC distribution, a variable of a PyMC model, or None (the default prior).
+
+    Examples
+    --------
+    >>> kernel = bs.kernels.TC(decay=0.8) + bs.kernels.Oscillating()
+    >>> kernel.is_stable, kernel.draw(50, 3, random_seed=0).shape
+    (True, (3, 50))
+    """
+
+    is_stable: bool = True
+    is_smooth: bool = False
+    """Whether late coefficients vary so slowly that straight lines between a few of them will do."""
+    size: int | None = None
+    """The only ``nb`` that the kernel serves, if there is one."""
+    shape_priors: ClassVar[Mapping[str, Normal]] = {}
+
+    def __init__(self, **hyperparameters: Hyperparameter) -> None:
+        self.hyperparameters = hyperparameters
+        for name, default in self.ranges().items():
+            priors.check(name, hyperparameters[name], default)
+
+    @abstractmethod
+    def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
+        """K(k, j) before it is multiplied by the variance, for a column `k` and a row `j`, in NumPy or PyTensor."""
+
+    def covariance(self, xp: Any, indices: Array, values: Values) -> Any:
+        """K at the given k and j."""
+        return values["variance"] * self.formula(xp, indices[:, None], indices[None, :], values)
+
+    def ranges(self) -> dict[str, Normal]:
+        """The default priors before they are scaled to any data."""
+        return {"variance": priors.positive(1.0, _VARIANCE_SPREAD, scan=5), **self.shape_priors}
+
+    def default_priors(self, indices: Array, energy: float) -> dict[str, Normal]:
+        """The default priors, under which a response's sum of squares is typically `energy`."""
+        typical = self._point(None) | {"variance": 1.0}
+        variance = energy / np.trace(self.covariance(np, indices, typical))
+        return self.ranges() | {"variance": priors.positive(variance, _VARIANCE_SPREAD, scan=5)}
+
+    def _point(self, rng: np.random.Generator | None) -> Values:
+        """Typical values of the hyperparameters, or a draw of them. A variance that is left open counts as 1."""
+        values = {}
+        for name, default in self.ranges().items():
+            given = self.hyperparameters[name]
+            prior = priors.resolve(name, 1.0 if given is None and name.startswith("variance") else given, default)
+            prior = prior.stand_in if isinstance(prior, priors.Linked) else prior
+            if isinstance(prior, priors.Density):
+                values[name] = prior.evaluate(prior.centre)[0] if rng is None else prior.draw(rng)
+            else:
+                values[name] = prior
+        return values
+
+    def _indices(self, nb: int | None) -> Array:
+        if self.size is not None and nb not in (None, self.size):
+            raise ValueError(f"The kernel's matrix has {self.size} rows, but nb is {nb}. Leave nb out.")
+        return 1 + np.arange(limits.whole_number("nb", self.size or (50 if nb is None else nb), 1, limits.COEFFICIENTS))
+
+    def matrix(self, nb: int | None = None) -> Array:
+        """The (nb, nb) covariance. A hyperparameter that is not fixed is at its prior's median, an open variance at 1.
+
+        Examples
+        --------
+        >>> bs.kernels.TC(variance=4, decay=0.5).matrix(2)
+        array([[2., 1.],
+               [1., 1.]])
+        """
+        return np.asarray(self.covariance(np, self._indices(nb), self._point(None)), float)
+
+    def draw(self, nb: int | None = None, draws: int = 1, random_seed: Any = None) -> Array:
+        """Impulse responses from the prior, shape (draws, nb), each under its own draw of the hyperparameters.
+
+        Examples
+        --------
+        >>> bs.kernels.SS(decay=0.9).draw(30, draws=5, random_seed=1).shape
+        (5, 30)
+        """
+        rng, indices = np.random.default_rng(random_seed), self._indices(nb)
+        responses = np.empty((draws, len(indices)))
+        for response in responses:
+            root = factor(np.asarray(self.covariance(np, indices, self._point(rng)), float))
+            response[:] = root @ rng.standard_normal(root.shape[1])
+        return responses
+
+    def plot(self, nb: int | None = None, ax: Any = None, random_seed: Any = 0) -> tuple[Axes, Axes]:
+        """Draw the matrix as a heat map beside a few responses from the prior, on two axes.
+
+        Examples
+        --------
+        >>> heat_map, responses = bs.kernels.DC(decay=0.9, correlation=0.8).plot(40)
+        """
+        from bayes_sysid.plots.kernels import plot_kernel
+
+        return plot_kernel(self.matrix(nb), self.draw(nb, 6, random_seed), repr(self), ax)
+
+    def __add__(self, other: Kernel) -> Sum:
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def _arguments(self) -> list[str]:
+        return [f"{name}={priors.describe(given)}" for name, given in self.hyperparameters.items() if given is not None]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self._arguments())})"
+
+
+class Sum(Kernel):
+    """The sum of independent responses, as made by ``+``. Hyperparameters are numbered: ``decay_1``, ``decay_2``.
+
+    Parameters
+    ----------
+    *parts : Kernel
+
+    Examples
+    --------
+    >>> list((bs.kernels.TC() + bs.kernels.Ridge()).hyperparameters)
+    ['variance_1', 'decay_1', 'variance_2']
+    """
+
+    def __init__(self, *parts: Kernel) -> None:
+        self.parts: list[Kernel] = [
+            term for part in parts for term in (part.parts if isinstance(part, Sum) else [part])
+        ]
+        self.is_stable = all(part.is_stable for part in self.parts)
+        self.is_smooth = all(part.is_smooth for part in self.parts)
+        sizes = {part.size for part in self.parts if part.size}
+        if len(sizes) > 1:
+            raise ValueError(f"Matrices of the sizes {sorted(sizes)} cannot be added. Give them one size.")
+        self.size = next(iter(sizes), None)
+        super().__init__(**_numbered([part.hyperparameters for part in self.parts]))
+
+    def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
+        owned = [{name: values[f"{name}_{i}"] for name in part.hyperparameters} for i, part in enumerate(self.parts, 1)]
+        return sum(own["variance"] * part.formula(xp, k, j, own) for part, own in zip(self.parts, owned, strict=True))
+
+    def covariance(self, xp: Any, indices: Array, values: Values) -> Any:
+        return self.formula(xp, indices[:, None], indices[None, :], values)
+
+    def ranges(self) -> dict[str, Normal]:
+        return _numbered([part.ranges() for part in self.parts])
+
+    def default_priors(self, indices: Array, energy: float) -> dict[str, Normal]:
+        return _numbered([part.default_priors(indices, energy / len(self.parts)) for part in self.parts])
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+
+def _numbered(mappings: list[dict[str, Any]]) -> dict[str, Any]:
+    return {f"{name}_{i}": value for i, mapping in enumerate(mappings, 1) for name, value in mapping.items()}

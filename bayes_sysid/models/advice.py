@@ -1,0 +1,98 @@
+"""What the data hold against a fitted model, in plain words and with the call that mends it."""
+
+import numpy as np
+
+from bayes_sysid.data.channels import Channels
+from bayes_sysid.posterior import residuals
+from bayes_sysid.posterior.ensemble import Ensemble
+from bayes_sysid.solvers.series import Series
+from bayes_sysid.support import limits
+from bayes_sysid.support.types import Array
+
+EXAMINED = 20_000
+"""Samples of a long record whose residuals are looked at."""
+
+
+def on_residuals(
+    errors: Array, series: Series, name: str, channels: Channels, coloured: bool, heavy: bool
+) -> list[str]:
+    """`errors` are the innovations, NaN where not scored. `coloured` and `heavy` say what the noise model allows."""
+    notes = []
+    if not heavy and residuals.outlying(errors) > 0.25:
+        notes.append(
+            f"A few samples of {name!r} lie far from the model and dominate the fit. "
+            "Discount them with noise=bs.noise.StudentT()."
+        )
+    limit = 4 * np.nanquantile(np.abs(errors), 0.7)
+    errors = errors.clip(-limit, limit)
+    own = residuals.whiteness(errors)
+    if not_white := own.exceeds(1e-4, 0.2):
+        remedy = "Raise the orders of the noise model" if coloured else "Add noise=bs.noise.ARMA(2, 1)"
+        notes.append(
+            f"The residuals of {name!r} are far from white (correlation {np.abs(own.values).max():.2f}), "
+            f"so the bands are too narrow. {remedy}, or use bs.identify(data)."
+        )
+    for u, source in zip(series.absolute_inputs(), channels.inputs, strict=True):
+        white = residuals.prewhitened(u)
+        if (not_white or not coloured) and residuals.with_future_input(errors, white).exceeds(1e-5, 0.2):
+            notes.append(
+                f"{source!r} reacts to earlier disturbances of {name!r}: the record looks logged under feedback, which "
+                "biases this model. Model the noise and rule out lag 0, as in bs.ARMAX(na=2, nb=2, nc=2, nk=1)."
+            )
+        elif not not_white and residuals.with_past_input(errors, white).exceeds(1e-5, 0.2):
+            notes.append(
+                f"The residuals of {name!r} still follow {source!r}, so part of the response is missed. "
+                "Raise the orders, leave nk out, or use bs.identify(data)."
+            )
+    return notes
+
+
+def on_inputs(series: Series, channels: Channels) -> list[str]:
+    if len(series.inputs) < 2:
+        return []
+    inputs = series.absolute_inputs()
+    if series.settled.any():  # a step at the first sample is a movement too
+        inputs = np.hstack([inputs, series.levels[:, series.settled]])
+    correlation = np.nan_to_num(np.corrcoef(inputs))
+    inflation = np.diag(np.linalg.inv(correlation + 1e-9 * np.eye(len(inputs))))
+    together = [
+        name
+        for name, value, own in zip(channels.inputs, inflation, correlation.diagonal(), strict=True)
+        if own and value > 50
+    ]
+    if len(together) < 2:
+        return []
+    return [
+        f"The inputs {together} move together, so the data show their joint effect but hardly each one's. Move them "
+        f"apart in the experiment, or keep one of them, as in bs.read(..., inputs={together[0]!r})."
+    ]
+
+
+def on_settling(system: Ensemble, series: Series, name: str) -> list[str]:
+    """For the one system of `system`, a response that outlasts the record."""
+    radius, length = float(system.radius()[0]), min(series.longest, limits.RESPONSE_LENGTH)
+    if not len(series.inputs) or (system.reach() < length and radius**length < 1e-3):
+        return []
+    if radius > 1 + 3 / length:
+        return [f"The model of {name!r} is unstable: its gain and its step response describe no steady state."]
+    response = np.abs(system.impulse(2 * length)[0] * series.input_scale[:, None]).sum(axis=(0, 1))
+    if radius < 1 and not response[length:].sum() > 0.1 * response[:length].sum():
+        return []
+    return [
+        f"The response of {name!r} has not died out by the end of the record, so its gain is an extrapolation. Log for "
+        "longer. If the plant integrates, the early step response still holds, and its slope is the gain of a fit to "
+        "bs.Data(u=u[1:], y=np.diff(y)) with noise=bs.noise.ARMA(nc=1)."
+    ]
+
+
+def on_truncation(response: Array, root: Array, areas: Array, name: str) -> list[str]:
+    """For FIR coefficients with this root of their covariance, a last stretch that is clearly not zero."""
+    last = slice(-max(len(response) // 10, 1), None)
+    size, spread = np.sqrt(np.mean(response[last] ** 2)), np.sqrt((root[last] ** 2).sum(axis=1).mean())
+    tail_area, tail_spread = abs(areas[last] @ response[last]), np.linalg.norm(areas[last] @ root[last])
+    if not (size > 2.5 * spread or tail_area > 4 * tail_spread) or size < 0.03 * np.abs(response).max():
+        return []
+    return [
+        f"The response of {name!r} has not died out at its last coefficient, so it is cut short. "
+        "Raise nb, leave it out with bs.FIR(nb=None), or use a model with poles, such as bs.OE."
+    ]

@@ -1,0 +1,230 @@
+"""A transfer-function model on one series: its parameters, and how they enter the likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid import noise
+from bayes_sysid.inference.problem import Problem, Space
+from bayes_sysid.lti.filters import filtered
+from bayes_sysid.lti.polynomials import ONE
+from bayes_sysid.models import systems
+from bayes_sysid.models.formulas import Formula
+from bayes_sysid.posterior.contents import Table
+from bayes_sysid.posterior.ensemble import Ensemble
+from bayes_sysid.posterior.transfer import Transfer
+from bayes_sysid.solvers.design import Design, Source, Term
+from bayes_sysid.solvers.gaussian import Solution
+from bayes_sysid.solvers.likelihood import Arguments, Marginal
+from bayes_sysid.solvers.series import Series
+from bayes_sysid.support.linalg import factor
+from bayes_sysid.support.types import Array, Values
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What is settled before a structure is built."""
+
+    series: Series
+    delays: tuple[int, ...]
+    knots: tuple[Array, ...]
+    """For each input, the lags of its free coefficients, counted from its delay."""
+    orders: Mapping[str, Any] = field(default_factory=dict)
+    """The orders of F (one for each input), A, C and D."""
+    a_root: Array | None = None
+    """A root of A's prior covariance, where A has a kernel but cannot be integrated out."""
+    a_gain: float = 1.0
+    """Roughly |A(1)|, by which the equation's constant is smaller than the offset."""
+    std: float | None = None
+    """Fixes the noise level, for Student-t weights."""
+    latent: bool = False
+    """Give each Student-t innovation a weight to sample."""
+    explicit: bool = False
+    """Make the response's coefficients and the level parameters."""
+    explicit_a: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A term with the Gaussian prior of its coefficients. Either part may be absent."""
+
+    term: Term
+    covariance: Formula | None
+    mean: Formula | None = None
+
+
+class Structure(Problem):
+    """Filled in by `models.terms`, and used as a `Problem` from then on."""
+
+    def __init__(self, setting: Setting, build: Callable[[Setting], Structure]) -> None:
+        super().__init__()
+        self.setting, self.series, self._build = setting, setting.series, build
+        self.local: list[Block] = []
+        self.shared: list[Block] = []
+        self.denominators: list[Formula] = []
+        self.a = self.c = self.d = Formula.constant(ONE)
+        self.std: Formula = Formula.constant(1.0)
+        self.depth: int | None = 0
+        self.integrated = False
+        self.response, self.has_offset, self.open_delays = "B", False, [False] * len(setting.delays)
+
+    def changed(self, **changes: Any) -> Structure:
+        return self._build(replace(self.setting, **changes))
+
+    def exact(self, marginalize: bool) -> Structure:
+        if self.setting.std is None and marginalize:
+            return self
+        series = replace(self.series, weights=None) if self.setting.std is not None else self.series
+        return self.changed(series=series, std=None, latent=True, explicit=not marginalize)
+
+    @cached_property
+    def design(self) -> Design:
+        return Design([block.term for block in self.local], [block.term for block in self.shared])
+
+    @cached_property
+    def marginal(self) -> Marginal:
+        return Marginal(self.series, self.design, self.depth)
+
+    @cached_property
+    def _placed(self) -> list[tuple[Block, int, slice]]:
+        """Each block, whether it is local (0) or shared (1), and its rows among its kind."""
+        placed, first = [], self.design.local_size
+        for index, (block, (_, rows)) in enumerate(zip([*self.local, *self.shared], self.design.layout, strict=True)):
+            shared = index >= len(self.local)
+            placed.append((block, int(shared), slice(rows.start - first * shared, rows.stop - first * shared)))
+        return placed
+
+    @cached_property
+    def _ad(self) -> Formula:
+        return Formula(lambda xp, values: np.convolve(self.a(values), self.d(values)), (*self.a.names, *self.d.names))
+
+    def arguments(self, values: Values) -> Arguments:
+        values, first = self.fixed | values, self.design.local_size
+        size = self.design.size - first - 1
+        covariances, mean = (np.zeros((first, first)), np.zeros((size, size))), None
+        for block, kind, rows in self._placed:
+            if block.covariance:
+                covariances[kind][rows, rows] = block.covariance(values)
+            if block.mean:
+                mean = np.zeros(size) if mean is None else mean
+                mean[rows] = block.mean(values)
+        denominators = [formula(values) for formula in self.denominators]
+        polynomials = self._ad(values), self.c(values), self.d(values)
+        return Arguments(*covariances, self.std(values), denominators, *polynomials, mean, values.get("weights"))
+
+    def _mean(self, at: Arguments, solution: Solution) -> Array:
+        mean = solution.mean if at.mean is None else solution.mean + at.mean
+        if (row := systems.own_offset(self.design)) is None:
+            return mean
+        return np.append(mean, [solution.local_mean(e)[row] for e in range(len(self.series.spans))])
+
+    def evaluate(self, values: Values) -> tuple[float, Array]:
+        value, solution = self.marginal.evaluate(at := self.arguments(values))
+        return value, self._mean(at, solution)
+
+    def gradient(self, values: Values) -> tuple[float, Values]:
+        value, bar = self.marginal.gradient(at := self.arguments(values))
+        pairs = [(self.std, at.std, bar.std), (self._ad, at.a, bar.a), (self.c, at.c, bar.c), (self.d, at.d, bar.d)]
+        pairs += zip(self.denominators, at.denominators, bar.denominators, strict=True)
+        for block, kind, rows in self._placed:
+            if block.covariance:
+                pairs.append(
+                    (
+                        block.covariance,
+                        (at.local, at.shared)[kind][rows, rows],
+                        (bar.local, bar.shared)[kind][rows, rows],
+                    )
+                )
+            if block.mean and at.mean is not None and bar.mean is not None:
+                pairs.append((block.mean, at.mean[rows], bar.mean[rows]))
+        every, bars = self.fixed | values, {name: np.zeros(prior.shape) for name, prior in self.priors.items()}
+        for formula, result, result_bar in pairs:
+            formula.pull_back(every, result, result_bar, self.priors, bars)
+        if "weights" in self.priors:
+            bars["weights"] = bar.weights
+        return value, bars
+
+    def complete(self, guess: Values) -> Values:
+        if "noise_std" in guess or "noise_std" not in self.priors:
+            return guess
+        space = Space(self)
+        values = space.values(space.position(guess))
+        for _ in range(2):
+            misfit = self.marginal.evaluate(self.arguments(values))[1].misfit
+            values["noise_std"] = max(np.sqrt(misfit / self.series.samples), noise.FLOOR * self.series.output_scale)
+        return values
+
+    def conditional(self, values: Values) -> tuple[Array, Array]:
+        solution = self.marginal.evaluate(at := self.arguments(values))[1]
+        root = at.std * solution.moment()[:-1, :-1]
+        if (row := systems.own_offset(self.design)) is not None:
+            own = at.std * np.array([solution.moment(e)[row, :-1] for e in range(len(self.series.spans))])
+            apart, common = np.split(own, [own.shape[1] - root.shape[1]], axis=1)
+            root = np.block([[root, np.zeros((len(root), len(own)))], [common, np.diag(np.linalg.norm(apart, axis=1))]])
+        return self._mean(at, solution), root
+
+    def systems(self, values: Values, coefficients: Array) -> Transfer:
+        values = self.fixed | values
+        parts = self.a(values), self.c(values), self.d(values), self.std(values), values.get("nu", np.inf)
+        return systems.as_transfer(
+            self.series, self.design, coefficients, [f(values) for f in self.denominators], parts
+        )
+
+    def variables(self, drawn: Ensemble, coefficients: Array) -> dict[str, Table]:  # type: ignore[override]
+        assert isinstance(drawn, Transfer)
+        levels = coefficients[:, self.design.size - self.design.local_size - 1 :]
+        return systems.variables(drawn, levels, self.response, self.has_offset, self.open_delays)
+
+    def residuals(self, values: Values) -> tuple[Array, Array]:
+        errors, leverages = self.marginal.residuals(self.arguments(values))
+        return np.where(self.series.scored, errors, np.nan)[None], np.where(self.series.scored, leverages, np.nan)[None]
+
+    @cached_property
+    def _lagged_output(self) -> slice | None:
+        return next((rows for block, _, rows in self._placed if block.term.source is Source.OUTPUT), None)
+
+    @cached_property
+    def _given_a(self) -> Structure:
+        return self.changed(explicit_a=True, a_root=None)
+
+    def leave_one_out(self, values: Values, coefficients: Array) -> Array:
+        if self._lagged_output is None:
+            return self.marginal.leave_one_out(self.arguments(values))
+        # A sample is a regressor of later ones too, so A cannot stay integrated out.
+        return np.array(
+            [self._given_a.leave_one_out(values | {"A": a}, a) for a in coefficients[:, self._lagged_output]]
+        )
+
+    def replicate(self, values: Values, rng: np.random.Generator) -> Array:
+        at, series = self.arguments(values), self.series
+        local, shared = factor(at.local), factor(at.shared)
+        drawn = shared @ rng.standard_normal(shared.shape[1]) + (0.0 if at.mean is None else at.mean)
+        a = at.a
+        if self._lagged_output is not None:
+            a = np.convolve(np.append(1.0, drawn[self._lagged_output]), at.d)
+            drawn[self._lagged_output] = 0.0
+        coefficients = [np.append(local @ rng.standard_normal(local.shape[1]), drawn) for _ in series.spans]
+        rows, bypass = self.design.rows(series, at.denominators)[:-1], self.design.bypasses_noise[:-1]
+
+        def combined(chosen: Array) -> Array:
+            return np.concatenate(
+                [own[chosen] @ rows[chosen, span] for own, span in zip(coefficients, series.spans, strict=True)]
+            )
+
+        weights = series.weights if at.weights is None else at.weights
+        shocks = at.std * rng.standard_normal(len(series)) / np.sqrt(1.0 if weights is None else weights)
+        if series.mixing is not None:
+            shocks[series.scored] = np.linalg.solve(
+                series.mixing[np.ix_(series.scored, series.scored)], shocks[series.scored]
+            )
+        drive = (
+            filtered(combined(~bypass), at.d, None, series.bounds)
+            + combined(bypass)
+            + filtered(shocks, at.c, None, series.bounds)
+        )
+        return series.output_origin + filtered(drive, None, a, series.bounds)[series.scored]

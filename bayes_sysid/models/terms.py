@@ -1,0 +1,180 @@
+"""The parts that transfer-function models are put together from, each with its default prior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid import noise, priors
+from bayes_sysid.kernels import TC, Kernel
+from bayes_sysid.lti.knots import spaced_knots
+from bayes_sysid.lti.polynomials import DIFFERENCE, from_reflection, monic
+from bayes_sysid.models.formulas import Formula
+from bayes_sysid.models.structure import Block, Structure
+from bayes_sysid.models.systems import input_suffix
+from bayes_sysid.priors import Hyperparameter, Normal
+from bayes_sysid.solvers.design import Source, Term
+from bayes_sysid.support.types import Array, Values
+
+type Given = Mapping[str, Hyperparameter]
+
+A_STD = 2.0
+"""Of each coefficient of A, which may be unstable."""
+OFFSET_WIDTH = 10.0
+"""The offset's standard deviation over the output's."""
+_FADE = TC()
+
+
+def transient_prior(output_scale: float) -> Normal:
+    return priors.positive(0.3 * output_scale, 2.0)
+
+
+def kernel_formula(structure: Structure, kernel: Kernel, indices: Array, energy: float, pattern: str) -> Formula:
+    """Register the kernel's hyperparameters, named by `pattern`, and return its covariance."""
+    defaults = kernel.default_priors(indices, energy)
+    names = {
+        own: structure.parameter(pattern.format(own), given, defaults[own])
+        for own, given in kernel.hyperparameters.items()
+    }
+
+    def covariance(xp: Any, values: Values) -> Any:
+        return kernel.covariance(xp, indices, {own: values[name] for own, name in names.items()})
+
+    return Formula(covariance, tuple(names.values()), {names["variance"]: 1} if "variance" in names else {})
+
+
+def stable_polynomial(structure: Structure, letter: str, order: int, given: Given, suffix: str = "") -> Formula:
+    if not order:
+        return Formula.constant(np.ones(1))
+    own = given.get(letter + suffix, given.get(letter))
+    name = structure.parameter(f"{letter}{suffix}_reflection", own, priors.reflection(order), f"{letter}{suffix}_order")
+    return Formula(lambda xp, values: from_reflection(values[name]), (name,))
+
+
+def _linear_block(structure: Structure, term: Term, covariance: Formula, name: str, dim: dict[str, Array]) -> Block:
+    if not structure.setting.explicit:
+        return Block(term, covariance)
+    structure.priors[name], structure.coords[name] = priors.Coefficients(covariance.function, term.lags.shape), dim
+    return Block(term, None, Formula.copy(name))
+
+
+def add_input(structure: Structure, index: int, kernel: Kernel, given: Given) -> None:
+    """B / F of one input."""
+    setting, series = structure.setting, structure.series
+    suffix, knots = input_suffix(index, len(series.inputs)), setting.knots[index]
+    denominator, name = None, structure.response + suffix
+    if order := setting.orders["F"][index]:
+        denominator = len(structure.denominators)
+        structure.denominators.append(stable_polynomial(structure, "F", order, given, suffix))
+    term = Term(index, knots + setting.delays[index], denominator)
+    if (own := given.get(name, given.get(structure.response))) is not None:
+        structure.parameter(name, own, Normal(0.0, 1.0, shape=knots.shape), f"{name}_order")
+        structure.coords[name] = {f"{name}_order": knots}
+        structure.shared.append(Block(term, None, Formula.copy(name)))
+        return
+    energy = (series.output_scale / series.input_scale[index]) ** 2 / len(series.inputs)
+    covariance = kernel_formula(structure, kernel, knots + 1, energy, "{}" + suffix)
+    dim = {"lag" + suffix: term.lags} if structure.response == "g" else {f"{name}_order": knots}
+    structure.shared.append(_linear_block(structure, term, covariance, name, dim))
+
+
+def add_autoregression(structure: Structure, kernel: Kernel | None, given: Given, linear: bool) -> None:
+    """A: as regressors on the lagged output where that is exact, else as parameters of the predictor."""
+    order, root = structure.setting.orders["A"], structure.setting.a_root
+    lags = 1 + np.arange(order)
+    if linear:
+        covariance = (
+            kernel_formula(structure, kernel, lags, 1.0, "a_{}")
+            if kernel
+            else Formula.constant(A_STD**2 * np.eye(order))
+        )
+        structure.shared.append(Block(Term(Source.OUTPUT, lags), covariance))
+    elif root is None:
+        structure.parameter("A", given.get("A"), Normal(0.0, A_STD, shape=(order,)), "A_order")
+        structure.a = Formula(lambda xp, values: monic(values["A"]), ("A",))
+    else:
+        structure.parameter("A_standard", None, Normal(0.0, 1.0, shape=root.shape[1:]), "A_standard_order")
+        structure.a = Formula(lambda xp, values: monic(root @ values["A_standard"]), ("A_standard",))
+
+
+def add_noise(structure: Structure, innovations: noise.Innovations, integrated: bool, given: Given) -> None:
+    setting, series = structure.setting, structure.series
+    structure.c = stable_polynomial(structure, "C", setting.orders["C"], given)
+    structure.d = d = stable_polynomial(structure, "D", setting.orders["D"], given)
+    structure.integrated = integrated
+    if integrated:
+        structure.d = Formula(lambda xp, values: np.convolve(d(values), DIFFERENCE), d.names)
+    structure.parameter("noise_std", setting.std or innovations.std, noise.std_prior(series.output_scale))
+    floor = noise.FLOOR * series.output_scale * ("noise_std" in structure.priors)
+    structure.std = Formula(lambda xp, values: np.sqrt(values["noise_std"] ** 2 + floor**2), ("noise_std",))
+    if setting.latent and isinstance(innovations, noise.StudentT):
+        structure.parameter("nu", innovations.nu, noise.NU)
+        structure.priors["weights"] = priors.Mixing("nu", (len(series),))
+        structure.coords["weights"] = {"sample": np.arange(len(series))}
+    reducible = not (
+        setting.orders["C"] or structure.a.names or "weights" in structure.priors or "A" in structure.fixed
+    )
+    structure.depth = setting.orders["D"] + integrated if reducible else None
+
+
+def add_offset(structure: Structure, each: bool, given: Given) -> None:
+    series, term = structure.series, Term(Source.CONSTANT, np.zeros(1, int))
+    width = OFFSET_WIDTH * series.output_scale * structure.setting.a_gain
+    structure.has_offset, a = True, structure.a
+    if each:
+        structure.local.append(Block(term, Formula.constant(width**2)))
+    elif given.get("offset") is not None:
+        structure.parameter("offset", given["offset"], Normal(series.output_origin, width))
+        mean = Formula(lambda xp, v: a(v).sum() * (v["offset"] - series.output_origin), ("offset", *a.names))
+        structure.shared.append(Block(term, None, mean))
+    elif structure.setting.explicit:
+        structure.parameter("level", None, Normal(series.output_origin, width))
+        structure.shared.append(Block(term, None, Formula(lambda xp, v: v["level"] - series.output_origin, ("level",))))
+    else:
+        structure.shared.append(Block(term, Formula.constant(width**2)))
+
+
+def add_transients(structure: Structure, noise_order: int, given: Given) -> None:
+    """The initial state of each experiment, as Gaussian responses to a pulse at its start."""
+    setting, series = structure.setting, structure.series
+    unknown_past = len(series.inputs) > 0 and not series.settled.all()
+    if not unknown_past and not noise_order:
+        return
+    structure.parameter("transient_std", given.get("transient_std"), transient_prior(series.output_scale))
+
+    def add_independent(source: Source, first: int, count: int, denominator: int | None = None) -> None:
+        if count := max(min(count, series.longest - first), 0):
+            identity = np.eye(count)
+            formula = Formula(
+                lambda xp, v: v["transient_std"] ** 2 * identity, ("transient_std",), {"transient_std": 2}
+            )
+            structure.local.append(Block(Term(source, first + np.arange(count), denominator), formula))
+
+    add_independent(Source.NOISE, 0, noise_order)
+    if not unknown_past:
+        return
+    ends = [delay + int(knots[-1]) for delay, knots in zip(setting.delays, setting.knots, strict=True)]
+    # Until its delay has passed an input's past acts in full. After that a long B lets it fade, and an F lets it ring.
+    fading = structure.response == "g" or max(len(knots) for knots in setting.knots) > 12
+    head = (
+        max(setting.delays)
+        if fading
+        else max(0, *(end - nf for end, nf in zip(ends, setting.orders["F"], strict=True)))
+    )
+    add_independent(Source.PAST, 0, head)
+    for index, order in enumerate(order for order in setting.orders["F"] if order):
+        add_independent(Source.PAST, head, order, index)
+    if fading:
+        structure.parameter("transient_decay", given.get("transient_decay"), priors.DECAY)
+        length = max(min(max(ends), series.longest) - head, 1)
+        knots = spaced_knots(
+            length, max(len(knots) for knots in setting.knots) + max(setting.delays) - min(setting.delays)
+        )
+
+        def covariance(xp: Any, values: Values) -> Any:
+            return _FADE.covariance(
+                xp, knots, {"variance": values["transient_std"] ** 2, "decay": values["transient_decay"]}
+            )
+
+        formula = Formula(covariance, ("transient_std", "transient_decay"), {"transient_std": 2})
+        structure.local.append(Block(Term(Source.PAST, head + knots), formula))

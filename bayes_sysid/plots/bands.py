@@ -1,0 +1,50 @@
+"""Curves with bands."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayes_sysid.plots.canvas import MEASURED, MODEL, grid, label, visible
+from bayes_sysid.support.types import Array
+
+
+class Band(NamedTuple):
+    middle: Array
+    low: Array
+    high: Array
+    title: str
+    label: str
+    measured: Array | None = None
+
+
+def plot_bands(
+    x: Array | None, bands: list[Band], rows: int, x_label: str, legend: str, scales: tuple[str, str], ax: Any
+) -> Any:
+    """One panel for each band, filled row by row. Without `x`, each is a single value with an interval."""
+    _, axes = grid(rows, len(bands) // rows, ax)
+    for panel, band in zip(axes.flat, bands, strict=True):
+        if x is None:
+            panel.errorbar(
+                0, band.middle, [[band.middle - band.low], [band.high - band.middle]], fmt="o", capsize=6, label=legend
+            )
+            panel.set_xticks([])
+        else:
+            draw_band(panel, x, band, legend)
+            panel.set(xscale=scales[0], yscale=scales[1])
+        label(panel, "" if x is None else x_label, band.label, band.title)
+    axes[0, 0].legend(fontsize="small")
+    return axes.item() if axes.size == 1 else axes.squeeze()
+
+
+def draw_band(panel: Axes, x: Array, band: Band, legend: str) -> None:
+    # A second curve on the same axes takes the next colour, so that models can be overlaid.
+    earlier = len(panel.collections)
+    colour = f"C{earlier}" if earlier else MODEL
+    if band.measured is not None and not earlier and not np.isnan(band.measured).all():
+        shown = visible(band.measured)
+        panel.plot(x[shown], band.measured[shown], ".", color=MEASURED, markersize=2.5, label="measured", zorder=1.5)
+    shown = visible(band.middle)
+    panel.fill_between(x[shown], band.low[shown], band.high[shown], color=colour, alpha=0.25, linewidth=0, label=legend)
+    panel.plot(x[shown], band.middle[shown], color=colour, linewidth=1.4, label="median")
+    panel.margins(x=0)

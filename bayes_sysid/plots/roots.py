@@ -1,0 +1,24 @@
+"""Poles and zeros in the z-plane."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid.plots.canvas import INPUT, MEASURED, MODEL, grid, label
+from bayes_sysid.support.types import Array
+
+
+def plot_roots(clouds: list[tuple[str, Array]], rows: int, kind: str, ax: Any) -> Any:
+    _, axes = grid(rows, len(clouds) // rows, ax, height=3.8)
+    circle = np.exp(1j * np.linspace(0, 2 * np.pi, 200))
+    marker, colour = ("x", MODEL) if kind == "poles" else ("o", INPUT)
+    for panel, (title, roots) in zip(axes.flat, clouds, strict=True):
+        panel.plot(circle.real, circle.imag, color=MEASURED, linewidth=0.8)
+        panel.plot(roots.real.ravel(), roots.imag.ravel(), marker, color=colour, markersize=3, alpha=0.2, label=kind)
+        edge = 1.15 * max(
+            np.nanquantile(np.append(np.abs(roots), 1.0), 0.9), 1.0, panel.get_xlim()[1] / 1.15 * (len(panel.lines) > 2)
+        )
+        panel.set(xlim=(-edge, edge), ylim=(-edge, edge), aspect="equal")
+        label(panel, "real part", "imaginary part", title)
+    axes[0, 0].legend(fontsize="small")
+    return axes.item() if axes.size == 1 else axes.squeeze()

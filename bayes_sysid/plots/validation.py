@@ -1,0 +1,39 @@
+"""A simulation above the correlations of its residuals."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayes_sysid.plots.canvas import MEASURED, label, literal
+
+
+def plot_validation(
+    draw_simulation: Callable[[list[Axes]], Any],
+    auto: Sequence[Any],
+    cross: Sequence[Sequence[Any]],
+    inputs: Sequence[str],
+) -> Figure:
+    """`auto` and `cross` hold objects with `lags`, `values` and `bound`, for each output and each input."""
+    figure = plt.figure(figsize=(7.5, 5.2 * len(auto)), layout="constrained")
+    cells = figure.add_gridspec(2 * len(auto), 2 if inputs else 1)
+    draw_simulation([figure.add_subplot(cells[2 * row, :]) for row in range(len(auto))])
+    for row, (own, with_inputs) in enumerate(zip(auto, cross, strict=True)):
+        _correlations(figure.add_subplot(cells[2 * row + 1, 0]), [own], ["residual"], "Residuals with their own past")
+        if inputs:
+            _correlations(figure.add_subplot(cells[2 * row + 1, 1]), with_inputs, inputs, "Residuals with past inputs")
+    return figure
+
+
+def _correlations(panel: Axes, tests: Sequence[Any], names: Sequence[str], title: str) -> None:
+    chance = panel.axhspan(-tests[0].bound, tests[0].bound, color=MEASURED, alpha=0.12, linewidth=0)
+    lines = [panel.plot(test.lags, test.values, ".-", linewidth=0.8)[0] for test in tests]
+    named = len(tests) > 1
+    panel.legend(
+        [chance, *lines * named], ["chance (99%)", *[literal(name) for name in names] * named], fontsize="small"
+    )
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    label(panel, "lag (samples)", "correlation", title)

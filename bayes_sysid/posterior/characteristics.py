@@ -1,0 +1,72 @@
+"""The figures that an engineer reads off a step response and a Bode plot, for every draw."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_sysid.data.channels import Channels
+from bayes_sysid.posterior.ensemble import Ensemble, Mosaic
+from bayes_sysid.posterior.spread import chunks
+from bayes_sysid.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SETTLED = 0.05
+
+
+def _crossing(curves: Array, level: float, x: Array) -> Array:
+    """Where each curve first reaches the level, between samples; infinite if it never does."""
+    reached = curves >= level
+    after = reached.argmax(axis=-1, keepdims=True)
+    before = np.maximum(after - 1, 0)
+    low, high = (np.take_along_axis(curves, index, -1) for index in (before, after))
+    share = np.where(high > low, (level - low) / (high - low), 0.0)
+    return np.where(reached.any(axis=-1), (x[before] + share * (x[after] - x[before]))[..., 0], np.inf)
+
+
+def _figures(ensemble: Ensemble, length: int, angles: Array, dt: float) -> Array:
+    """(draws, outputs, inputs, figures), in the order of `characteristics`."""
+    spectrum = ensemble.frequency(np.append(0.0, angles))
+    gain, time = spectrum[..., 0].real, dt * np.arange(length)
+    step, delay = ensemble.impulse(length).cumsum(axis=-1) / gain[..., None], dt * ensemble.delays()
+    last_outside = _crossing(np.abs(step - 1)[..., ::-1], _SETTLED, time[::-1])
+    settling = np.where(last_outside == time[-1], np.inf, np.where(np.isinf(last_outside), 0.0, last_outside))
+    figures = [
+        gain,
+        delay,
+        _crossing(step, 0.9, time) - _crossing(step, 0.1, time),
+        settling,
+        100 * np.maximum(step.max(axis=-1) - 1, 0),
+        _crossing(-np.abs(spectrum[..., 1:] / gain[..., None]), -np.sqrt(0.5), angles / dt),
+        # Behind a hold, the response starts to move one sample before its first coefficient.
+        _crossing(step, 1 - np.exp(-1), time) - np.maximum(delay - dt, 0),
+    ]
+    return np.nan_to_num(np.stack(figures, axis=-1), nan=np.inf, posinf=np.inf)
+
+
+def characteristics(mosaic: Mosaic, channels: Channels, prob: float) -> pd.DataFrame:
+    import pandas as pd
+
+    if not channels.inputs:
+        raise ValueError("A model without inputs has no step response to measure.")
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
+    length = 2 * mosaic.memory + 10
+    angles = np.geomspace(0.05 / length, np.pi, 300)
+    parts = chunks(mosaic.size, length * len(channels.inputs) * len(channels.outputs), "Measuring the draws")
+    draws = np.concatenate(
+        [mosaic.take(rows).map(lambda e: _figures(e, length, angles, channels.dt)) for rows in parts]
+    )
+    quantiles = np.quantile(draws, [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
+    time, rows = channels.time_unit, {}
+    for (i, output), (j, source) in ((o, u) for o in enumerate(channels.outputs) for u in enumerate(channels.inputs)):
+        units = {"gain": channels.gain_unit(output, source), "delay": time, "rise time": time, "settling time": time}
+        units |= {"overshoot": "%", "bandwidth": channels.frequency_unit, "time constant": time}
+        for k, (name, unit) in enumerate(units.items()):
+            rows[output, source, name] = (*quantiles[:, i, j, k].tolist(), unit)
+    index = pd.MultiIndex.from_tuples(rows, names=["output", "input", "quantity"])
+    table = pd.DataFrame(list(rows.values()), index, ["median", "lower", "upper", "unit"]).astype({"unit": object})
+    return table.droplevel(["output"] * (not channels.output_axis) + ["input"] * (not channels.input_axis))

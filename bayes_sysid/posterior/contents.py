@@ -1,0 +1,109 @@
+"""What a posterior holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from bayes_sysid.data.record import Data
+from bayes_sysid.posterior.ensemble import Ensemble, Mosaic, Tile
+from bayes_sysid.support.lazy import Lazy
+from bayes_sysid.support.types import Array
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+DRAWS = 2000
+"""How many a posterior has, unless it was sampled."""
+_PORTABLE = 10_000_000
+
+
+class Table(NamedTuple):
+    """A labelled array that costs no import of xarray until it is read."""
+
+    values: Array
+    coords: dict[str, Any]
+    """For each dim in order. A leading axis over the draws is not listed."""
+
+    def renamed(self, suffix: str) -> Table:
+        return Table(self.values, {dim + suffix: labels for dim, labels in self.coords.items()})
+
+    def labelled(self) -> xr.DataArray:
+        import xarray as xr
+
+        return xr.DataArray(self.values, self.coords, tuple(self.coords))
+
+
+@dataclass(frozen=True)
+class Account:
+    """How a posterior came about, in values that JSON can hold."""
+
+    model: str
+    method: str
+    """"bayes", "nuts", "average", or a point estimate: "evidence", "cv", "pem" or "iv"."""
+    log_evidence: float | None = None
+    criteria: dict[str, float] = field(default_factory=dict)
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    chains: int = 1
+    candidates: Sequence[dict[str, Any]] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Centre:
+    """Weighted systems whose average response is the exact mean response of some outputs.
+
+    The squared responses of `deviations`, if there are any, add up to the variance about those systems.
+    """
+
+    outputs: Array
+    systems: Ensemble
+    weights: Array
+    deviations: Lazy[Ensemble] | None = None
+
+    @property
+    def tile(self) -> Tile:
+        return Tile(self.systems, np.arange(len(self.weights)), self.outputs)
+
+    def mean(self, compute: Callable[[Tile], Array]) -> Array:
+        with np.errstate(all="ignore"):
+            return np.tensordot(self.weights, compute(self.tile), 1)
+
+    def std(self, compute: Callable[[Ensemble], Array]) -> Array:
+        assert self.deviations is not None
+        responses = compute(self.systems)
+        between = np.tensordot(self.weights, np.abs(responses - np.tensordot(self.weights, responses, 1)) ** 2, 1)
+        deviations = self.deviations.value
+        batches = np.array_split(np.arange(len(deviations)), 1 + len(deviations) * between.size // 2_000_000)
+        return np.sqrt(between + sum((np.abs(compute(deviations.take(b))) ** 2).sum(axis=0) for b in batches if b.size))
+
+
+class Realised(NamedTuple):
+    mosaic: Mosaic
+    variables: dict[str, Table]
+    """The draws of the parameters, in the order of the mosaic's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    data: list[Data]
+    account: Account
+    realised: Lazy[Realised]
+    centres: Sequence[Centre] = ()
+    """One for each group of outputs, in their order, or none."""
+    tables: dict[str, Table] = field(default_factory=dict)
+    sample_stats: dict[str, Array] = field(default_factory=dict)
+    pointwise: Lazy[Array] | None = None
+    """(draws, scored samples): log p(y_t | all other samples, hyperparameters)."""
+    models: Sequence[Any] = ()
+    """The model of each of the account's candidates."""
+    draws: int = DRAWS
+
+    def portable(self) -> Contents:
+        """As it is saved or pickled: without the pointwise log likelihood of a long record, which would dwarf the rest."""
+        size = self.draws * sum(record.outputs.size for record in self.data)
+        return self if size <= _PORTABLE else replace(self, pointwise=None)

@@ -1,0 +1,67 @@
+"""Single systems, as coefficients and as python-control objects."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayes_sysid.data.channels import Channels
+from bayes_sysid.lti.polynomials import padded
+from bayes_sysid.posterior.contents import Contents
+from bayes_sysid.posterior.ensemble import Ensemble, Mosaic, Tile
+from bayes_sysid.posterior.transfer import Transfer
+
+_STATES = 3000
+
+
+def point_estimate(contents: Contents) -> list[Ensemble]:
+    """One system for each group of outputs.
+
+    It has the mean coefficients, at the most probable delay. Where draws differ in structure, so that coefficients
+    cannot be averaged, it is the draw whose impulse response is nearest to the mean.
+    """
+    if contents.centres:
+        return [centre.systems.take(centre.weights.argmax(keepdims=True)) for centre in contents.centres]
+    mosaic, found = contents.realised.value.mosaic, []
+    for first in sorted({int(tile.outputs[0]) for tile in mosaic.tiles}):
+        tiles = [tile for tile in mosaic.tiles if tile.outputs[0] == first]
+        central = tiles[0].ensemble.central() if len(tiles) == 1 else None
+        found.append(_most_typical(tiles, min(mosaic.memory, 5000)) if central is None else central)
+    return found
+
+
+def _most_typical(tiles: list[Tile], length: int) -> Ensemble:
+    own = Mosaic([Tile(tile.ensemble, tile.draws, np.arange(len(tile.outputs))) for tile in tiles])
+    pulses = own.map(lambda ensemble: ensemble.impulse(length) * ensemble.input_scale[:, None])
+    distance = 0.0
+    for responses in (pulses, pulses.cumsum(axis=-1)):  # fast and slow behaviour count alike
+        squares = ((responses - responses.mean(axis=0)) ** 2).sum(axis=(1, 2, 3))
+        distance = distance + squares / (np.median(squares) or 1.0)
+    return own.take(np.argmin(distance, keepdims=True)).tiles[0].ensemble
+
+
+def coefficients(systems: list[Ensemble], channels: Channels) -> dict[str, Any]:
+    found = [system.coefficients() for system in systems]
+    if not isinstance(systems[0], Transfer):
+        return found[0]
+    if not channels.input_axis:
+        found = [each | {"B": each["B"][0], "F": each["F"][0]} for each in found]
+    return {name: [each[name] for each in found] for name in found[0]} if channels.output_axis else found[0]
+
+
+def as_control(systems: list[Ensemble], dt: float) -> Any:
+    try:
+        import control
+    except ImportError:
+        raise ImportError("to_control needs python-control: pip install control") from None
+
+    first = systems[0]
+    if (states := sum(system.reach() for system in systems)) > _STATES:
+        raise ValueError(f"This response needs {states} states, and the limit is {_STATES}. Fit a parametric model.")
+    if len(systems) == 1 and isinstance(first, Transfer) and len(first.branches) == 1:
+        found = first.coefficients()
+        numerator, denominator = found["B"][0], np.convolve(found["A"], found["F"][0])
+        length = max(len(numerator), len(denominator))
+        return control.tf(padded(numerator, length), padded(denominator, length), dt)
+    f, b, c, d = zip(*(system.realisation() for system in systems), strict=True)
+    return control.ss(block_diag(*f), np.vstack(b), block_diag(*c), np.vstack(d), dt)

@@ -1,0 +1,231 @@
+"""A quantity with its uncertainty."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_sysid.data.channels import Channels, split_unit
+from bayes_sysid.posterior.spread import Spread
+from bayes_sysid.support.compiled import one_blas_thread
+from bayes_sysid.support.text import columns, with_interval
+from bayes_sysid.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The axes of a quantity, (outputs[, inputs][, axis]), and what to call it."""
+
+    name: str
+    channels: Channels
+    per_input: bool
+    axis: str | None = None
+    values: Array | None = None
+    unit: str | None = None
+    """A template with the fields {output} and {gain}. By default the gain's unit, or the output's."""
+    logarithmic: bool = False
+    measured: Array | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        inputs = (len(self.channels.inputs),) if self.per_input else ()
+        return (len(self.channels.outputs), *inputs, *(() if self.values is None else self.values.shape))
+
+    @property
+    def axis_label(self) -> str:
+        if self.axis == "omega":
+            return f"frequency ({self.channels.frequency_unit})"
+        return f"{self.axis} ({self.channels.time_unit})"
+
+    def panels(self) -> list[tuple[tuple[int, ...], str, str]]:
+        """For each pair of signals: its index, its title and its unit."""
+        channels, found = self.channels, []
+        for index in np.ndindex(self.shape[: 1 + self.per_input]):
+            output = channels.outputs[index[0]]
+            title, units = split_unit(output)[0], {"output": channels.unit(output), "gain": ""}
+            if self.per_input:
+                source = channels.inputs[index[1]]
+                title, units["gain"] = f"{split_unit(source)[0]} → {title}", channels.gain_unit(output, source)
+            found.append((index, title, (self.unit or ("{gain}" if self.per_input else "{output}")).format(**units)))
+        return found
+
+    def labelled(self, values: Array, draws: bool = False) -> xr.DataArray:
+        import xarray as xr
+
+        channels = self.channels
+        coords: dict[str, Any] = {"draw": np.arange(len(values))} if draws else {}
+        coords["output"] = list(channels.outputs)
+        if self.per_input:
+            coords["input"] = list(channels.inputs)
+        if self.axis:
+            coords[self.axis] = self.values
+        array = xr.DataArray(values, coords, tuple(coords), name=self.name)
+        single = ["output"] * (not channels.output_axis) + ["input"] * (self.per_input and not channels.input_axis)
+        return array.squeeze(single, drop=True)
+
+
+class Response:
+    """A response or another quantity of a posterior, as labelled arrays with credible bands.
+
+    The dims are ``output`` and ``input``, where the data had such an axis, then ``time`` (in the data's unit) or
+    ``omega`` (radians per that unit). Nothing is computed until it is read.
+
+    Examples
+    --------
+    >>> step = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example()).step(40)
+    >>> step.median.dims, step.draws.shape
+    (('time',), (2000, 40))
+    >>> lower, upper = step.interval(0.9)
+    >>> ax = step.plot()
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        compute: Callable[[Array], Array],
+        draws: int,
+        cost: int = 0,
+        mean: Callable[[], Array | None] = lambda: None,
+        std: Callable[[], Array | None] = lambda: None,
+    ) -> None:
+        self.layout, self._compute, self._count, self._mean, self._std = layout, compute, draws, mean, std
+        self._spread = Spread(compute, draws, layout.shape, max(cost, int(np.prod(layout.shape))))
+
+    @cached_property
+    def _centre(self) -> Array:
+        with one_blas_thread():
+            exact = self._mean()
+        return self._spread.mean if exact is None else exact
+
+    @cached_property
+    def mean(self) -> xr.DataArray:
+        """Analytic for an FIR model, the plug-in value for ``"pem"`` and ``"iv"``, else the mean of the draws."""
+        return self.layout.labelled(self._centre)
+
+    @cached_property
+    def std(self) -> xr.DataArray:
+        """The posterior standard deviation."""
+        with one_blas_thread():
+            exact = self._std()
+        return self.layout.labelled(self._spread.std if exact is None else exact)
+
+    @cached_property
+    def median(self) -> xr.DataArray:
+        """The pointwise median, which exists even where a ratio such as B(1) / A(1) has no mean."""
+        return self.layout.labelled(self._spread.quantiles([0.5])[0])
+
+    @cached_property
+    def draws(self) -> xr.DataArray:
+        """The draws, on a leading ``draw`` axis. A long response has fewer than the posterior, and at least 200."""
+        return self.layout.labelled(self._spread.draws, draws=True)
+
+    def interval(self, prob: float = 0.95, simultaneous: bool = False) -> tuple[xr.DataArray, xr.DataArray]:
+        """The equal-tailed credible band.
+
+        Parameters
+        ----------
+        prob : float, default 0.95
+        simultaneous : bool, default False
+            Hold the whole curve with that probability, rather than each point on its own.
+
+        Returns
+        -------
+        lower, upper : DataArray
+        """
+        low, high = self._spread.band(prob, simultaneous and self.layout.axis is not None)
+        return self.layout.labelled(low), self.layout.labelled(high)
+
+    def to_dataframe(self, prob: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
+        """One row for each point, with the columns mean, median, std, lower and upper."""
+        import xarray as xr
+
+        lower, upper = self.interval(prob, simultaneous)
+        table = xr.Dataset({"mean": self.mean, "median": self.median, "std": self.std, "lower": lower, "upper": upper})
+        return (table if table.dims else table.expand_dims(quantity=[self.layout.name])).to_dataframe()
+
+    def plot(self, ax: Any = None, prob: float = 0.95, simultaneous: bool = False) -> Any:
+        """Draw the median and its band, one panel for each pair of signals. Returns the axes, or the only one."""
+        from bayes_sysid.plots.bands import Band, plot_bands
+
+        layout, middle = self.layout, self._spread.quantiles([0.5])[0]
+        low, high = self._spread.band(prob, simultaneous and layout.axis is not None)
+        bands = [
+            Band(
+                middle[at],
+                low[at],
+                high[at],
+                title,
+                f"{layout.name} ({unit})",
+                None if layout.measured is None else layout.measured[at],
+            )
+            for at, title, unit in layout.panels()
+        ]
+        legend = f"{100 * prob:g}% {'simultaneous ' * simultaneous}band"
+        scales = ("log" if layout.axis == "omega" else "linear", "log" if layout.logarithmic else "linear")
+        return plot_bands(layout.values, bands, layout.shape[0], layout.axis_label, legend, scales, ax)
+
+    def rows(self, prob: float = 0.95) -> list[tuple[str, str, str]]:
+        """For a quantity without an axis: the signals, the median with its interval, and the unit."""
+        low, middle, high = self._spread.quantiles([(1 - prob) / 2, 0.5, (1 + prob) / 2])
+        return [(title, with_interval(middle[at], low[at], high[at]), unit) for at, title, unit in self.layout.panels()]
+
+    def __repr__(self) -> str:
+        layout = self.layout
+        if layout.values is None:
+            return "\n".join([f"{layout.name}: median [95% interval]", *columns(self.rows())])
+        span = f"{len(layout.values)} points of {layout.axis_label} from {layout.values[0]:g} to {layout.values[-1]:g}"
+        signals = ", ".join(title for _, title, _ in layout.panels())
+        return f"<Response: {layout.name} of {signals}; {span}>"
+
+
+class FrequencyResponse(Response):
+    """A complex `Response`. Its median and interval are those of the real and imaginary parts.
+
+    Examples
+    --------
+    >>> bode = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example()).frequency_response([0.1, 1.0])
+    >>> bode.magnitude.median.round(1).values
+    array([0.5, 0.3])
+    """
+
+    @cached_property
+    def magnitude(self) -> Response:
+        """|G|, in output units per input unit."""
+        layout = replace(self.layout, name="magnitude", logarithmic=True)
+        return Response(layout, lambda rows: np.abs(self._spread.draws[rows]), len(self._spread.draws))
+
+    @cached_property
+    def phase(self) -> Response:
+        """In degrees: unwrapped along frequency, with every draw within half a turn of the typical one."""
+        draws = self._spread.draws
+        typical = np.exp(1j * np.angle(draws)).mean(axis=0)
+        unwrapped = np.unwrap(np.angle(typical))
+        unwrapped -= 2 * np.pi * (unwrapped[..., :1] > 0.75 * np.pi)  # a negative gain starts from -180
+
+        def degrees(rows: Array) -> Array:
+            return np.degrees(unwrapped + np.angle(draws[rows] * typical.conj()))
+
+        return Response(replace(self.layout, name="phase", unit="degrees"), degrees, len(draws))
+
+    def interval(self, prob: float = 0.95, simultaneous: bool = False) -> tuple[xr.DataArray, xr.DataArray]:
+        """The pointwise bands of the real and imaginary parts, as complex numbers."""
+        if simultaneous:
+            raise ValueError("A complex response has no simultaneous band. Take it from .magnitude or .phase.")
+        return super().interval(prob)
+
+    def plot(self, ax: Any = None, prob: float = 0.95, simultaneous: bool = False) -> Any:
+        """A Bode plot: for each output a row of magnitudes above a row of phases. Returns the axes."""
+        from bayes_sysid.plots.canvas import grid
+
+        _, axes = grid(2 * self.layout.shape[0], self.layout.shape[1], ax, height=2.6, sharex=True)
+        self.magnitude.plot(axes[0::2], prob, simultaneous)
+        self.phase.plot(axes[1::2], prob, simultaneous)
+        return axes.squeeze()

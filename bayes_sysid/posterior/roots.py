@@ -1,0 +1,59 @@
+"""Poles and zeros with their uncertainty."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_sysid.posterior.response import Layout
+from bayes_sysid.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Roots:
+    """Poles or zeros in the z-plane, without those at the origin.
+
+    Attributes
+    ----------
+    draws : DataArray, dims (draw, [output, input,] root)
+        Complex, in order of falling modulus. NaN where a draw has fewer roots than others.
+
+    Examples
+    --------
+    >>> poles = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example()).poles()
+    >>> poles.to_dataframe()["modulus"].round(1).tolist()
+    [0.8, 0.8]
+    >>> ax = poles.plot()
+    """
+
+    def __init__(self, layout: Layout, roots: Array) -> None:
+        order = np.lexsort((-roots.imag, -np.abs(roots).round(12)), axis=-1)
+        self._roots = np.take_along_axis(roots, order, axis=-1)[..., : (~np.isnan(roots)).sum(axis=-1).max()]
+        self._layout = replace(layout, axis="root", values=np.arange(self._roots.shape[-1]))
+        self.draws = self._layout.labelled(self._roots, draws=True)
+
+    def to_dataframe(self, prob: float = 0.95) -> pd.DataFrame:
+        """For each root, the median and interval of its modulus and of its angle in radians per sample."""
+        import xarray as xr
+
+        table = {}
+        for name, values in (("modulus", abs(self.draws)), ("angle", xr.apply_ufunc(np.angle, self.draws))):
+            for suffix, level in (("", 0.5), ("_lower", (1 - prob) / 2), ("_upper", (1 + prob) / 2)):
+                table[name + suffix] = (
+                    values.quantile(level, "draw").drop_vars("quantile") if values.size else values.sum("draw")
+                )
+        return xr.Dataset(table).to_dataframe()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the roots of 300 draws with the unit circle. Returns the axes, or the only one."""
+        from bayes_sysid.plots.roots import plot_roots
+
+        clouds = [(title, self._roots[:300, *at]) for at, title, _ in self._layout.panels()]
+        return plot_roots(clouds, self._layout.shape[0], self._layout.name, ax)
+
+    def __repr__(self) -> str:
+        return f"{self._layout.name}\n{self.to_dataframe().to_string(float_format='{:.4g}'.format) if self.draws.size else 'none'}"

@@ -1,0 +1,121 @@
+"""Running draws of a system on a record: the initial state, simulation and prediction."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from scipy import fft
+
+from bayes_sysid.data.levels import level_before
+from bayes_sysid.data.record import Data
+from bayes_sysid.posterior.ensemble import Ensemble, Mosaic, Tile
+from bayes_sysid.support.types import Array
+
+_ROWS = 150  # of the first measured outputs that are used, spread over the settling time
+_BATCH = 50
+
+
+class Run:
+    """A record, with its history, made ready for the draws of one posterior."""
+
+    def __init__(self, data: Data, mosaic: Mosaic) -> None:
+        record = data.with_history()
+        self.first = len(record) - len(data)
+        self.inputs, self.y = np.ascontiguousarray(record.inputs.T), np.ascontiguousarray(record.outputs.T)
+        self.level, self.settled = level_before(record), record.u_before is not None
+        self.memory, self._settling = mosaic.memory, mosaic.settling
+        self.cost = len(record) + self.memory * (1 + len(self.level))
+        """Roughly how many numbers one draw of one output needs."""
+
+    def window(self, output: int) -> Array:
+        """The first measured samples, from which an unknown initial state is estimated."""
+        seen = np.flatnonzero(~np.isnan(self.y[output]))
+        seen = seen[: max(min(self._settling, self.first or len(seen) // 3), 10)]
+        return seen if len(seen) <= _ROWS else seen[np.unique(np.geomspace(10, len(seen) + 9, _ROWS).astype(int) - 10)]
+
+    def simulate(self, tile: Tile, rng: np.random.Generator | None) -> Array:
+        """(draws, outputs, samples), history included. Without `rng` the initial state is at its mean."""
+        ensemble = tile.ensemble
+        out = ensemble.simulate(self.inputs, self.level)
+        unknown = np.flatnonzero(~(self.settled & ensemble.settles()))
+        if ensemble.free_level:
+            unknown = np.arange(len(ensemble))
+        for start in range(0, len(unknown) if len(self.level) or ensemble.free_level else 0, _BATCH):
+            rows = unknown[start : start + _BATCH]
+            out[rows] += self._transient(ensemble.take(rows), tile.outputs, out[rows], rng)
+        return out
+
+    def _transient(self, ensemble: Ensemble, outputs: Array, base: Array, rng: np.random.Generator | None) -> Array:
+        """The response to the unknown past input, taken as steps that are wider the further back they lie."""
+        samples, inputs = base.shape[-1], len(self.level)
+        head = min(self.memory, max(80 // max(inputs, 1), 6))
+        edges = np.unique(np.r_[np.arange(head), np.geomspace(head, self.memory, 14).round().astype(int)])
+        length = min(samples, 3 * self.memory) if (ensemble.radius() < 1).all() else samples
+        spread = np.maximum(np.sqrt(((self.inputs - self.level[:, None]) ** 2).mean(axis=1)), ensemble.input_scale)
+        spread = spread * np.where(ensemble.settles(), not self.settled, 10.0)[:, None]
+        steps = np.cumsum(ensemble.impulse(length + self.memory + 1), axis=-1) * spread[:, None, :, None]
+        noise = np.sqrt((ensemble.noise_impulse(min(self._settling, 50)) ** 2).sum(axis=(2, 3)))
+        out = np.zeros_like(base)
+        for place, output in enumerate(outputs):
+            window = self.window(output)
+            misfit = self.y[output, window] - base[:, place, window]
+            basis = np.diff(steps[:, place][..., np.minimum(window, length - 1) + edges[:, None]], axis=2)
+            basis = basis.reshape(len(base), inputs * (len(edges) - 1), len(window))
+            level = 100 * np.abs(misfit).max(axis=1, initial=0.0) * ensemble.free_level
+            basis = np.concatenate([basis, np.repeat(level[:, None, None], len(window), axis=2)], axis=1)
+            past = _gaussian_fit(basis, misfit, noise[:, place], rng)
+            weights = -np.diff(past[:, :-1].reshape(len(base), inputs, len(edges) - 1), axis=2, prepend=0, append=0)
+            for k, edge in enumerate(edges):
+                out[:, place, :length] += np.einsum(
+                    "si,sit->st", weights[..., k], steps[:, place, :, edge : edge + length]
+                )
+            out[:, place] += (level * past[:, -1])[:, None]
+        return out
+
+    def predict(self, tile: Tile, horizon: int, simulated: Array) -> tuple[Array, Array]:
+        """Mean and scale of the prediction, (draws, outputs, samples), without the history."""
+        mean, scale = tile.ensemble.predict(self.inputs, self.level, self.y[tile.outputs], simulated, horizon)
+        return mean[..., self.first :], scale[..., self.first :]
+
+    def measure(self, tile: Tile, horizon: int, rng: np.random.Generator, paths: bool = False) -> Array:
+        """Draws of the measured output: independent from sample to sample, or as `paths` of the noise."""
+        mean, scale = self.predict(tile, horizon, self.simulate(tile, rng))
+        if not paths:
+            return mean + scale * _innovations(tile.ensemble.tails()[..., None], mean.shape, rng)
+        return mean + scale * np.divide(*_noise_paths(tile.ensemble, mean.shape[-1], rng))
+
+
+def replicate(mosaic: Mosaic, data: list[Data]) -> Array:
+    """(draws, measured samples): the records as they might come out if the experiments were repeated."""
+    rng, runs = np.random.default_rng(0), [Run(record, mosaic) for record in data]
+
+    def repeat(tile: Tile, run: Run) -> Array:
+        noise = _noise_paths(tile.ensemble, run.y.shape[1], rng)[0]
+        return (run.simulate(tile, rng) + noise)[..., run.first :]
+
+    repeats = np.concatenate([mosaic.assemble(partial(repeat, run=run)) for run in runs], axis=-1)
+    return repeats[:, ~np.isnan(np.concatenate([record.outputs for record in data]).T)]
+
+
+def _noise_paths(ensemble: Ensemble, length: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Noise that starts from rest, and its scale, each (draws, outputs, length)."""
+    response = ensemble.noise_impulse(length)
+    shocks = _innovations(ensemble.tails()[:, :1, None, None], (len(ensemble), 1, *response.shape[2:]), rng)
+    paths = fft.irfft(fft.rfft(response, 2 * length) * fft.rfft(shocks, 2 * length))[..., :length].sum(axis=2)
+    return paths, np.sqrt(np.cumsum((response**2).sum(axis=2), axis=-1))
+
+
+def _innovations(nu: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    return rng.standard_normal(shape) if np.isinf(nu).all() else rng.standard_t(np.minimum(nu, 1e9), shape)
+
+
+def _gaussian_fit(basis: Array, misfit: Array, noise: Array, rng: np.random.Generator | None) -> Array:
+    """For each draw, standard normal weights of the basis rows given the noisy misfit: a draw, or their mean."""
+    basis, misfit = np.nan_to_num(basis).clip(-1e100, 1e100), np.nan_to_num(misfit)
+    noise = np.maximum(np.nan_to_num(noise, nan=1.0), 1e-6 * np.sqrt((basis**2).sum(axis=(1, 2))))[:, None]
+    basis, misfit = basis / noise[..., None], misfit / noise
+    prior = np.zeros(basis.shape[:2]) if rng is None else rng.standard_normal(basis.shape[:2])
+    misfit = misfit if rng is None else misfit + rng.standard_normal(misfit.shape)
+    precision = basis @ basis.transpose(0, 2, 1) + np.eye(basis.shape[1])
+    return np.linalg.solve(precision, basis @ misfit[..., None] + prior[..., None])[..., 0]

@@ -1,0 +1,109 @@
+"""A posterior in a few lines of text."""
+
+import textwrap
+
+import numpy as np
+
+from bayes_sysid.data.channels import Channels, split_unit
+from bayes_sysid.posterior.contents import Account, Contents, Table
+from bayes_sysid.posterior.ensemble import Mosaic
+from bayes_sysid.posterior.response import Response
+from bayes_sysid.posterior.transfer import Transfer
+from bayes_sysid.support.text import Text, columns, with_interval
+from bayes_sysid.support.types import Array
+
+METHODS = {
+    "bayes": "hyperparameters integrated out",
+    "nuts": "sampled with NUTS",
+    "average": "weighted by evidence",
+    "evidence": "hyperparameters at the maximum of the marginal likelihood",
+    "cv": "hyperparameters chosen by cross-validation",
+    "pem": "prediction-error estimate",
+    "iv": "instrumental-variable estimate",
+}
+_TERMS = 12  # the most that an equation shows of one polynomial
+
+
+def headline(contents: Contents, gain: Response | None, prob: float = 0.95) -> list[str]:
+    account, data = contents.account, contents.data
+    channels, experiments = data[0].channels, f" in {len(data)} experiments" * (len(data) > 1)
+    rows = [["data", f"{sum(map(len, data))} samples{experiments}, dt = {channels.dt:g} {channels.time_unit}"]]
+    if gain is not None:
+        rows += [["gain", f"{value} {unit}  ({title})"] for title, value, unit in gain.rows(prob)]
+    if account.log_evidence is not None:
+        rows.append(["log evidence", f"{account.log_evidence:.2f}"])
+    return [f"{account.model}: {METHODS[account.method]}", *columns(rows)]
+
+
+def note_lines(notes: list[str]) -> list[str]:
+    return [line for note in notes for line in textwrap.wrap(note, 100, initial_indent="! ", subsequent_indent="  ")]
+
+
+def summarise(contents: Contents, gain: Response | None, notes: list[str], prob: float) -> Text:
+    account, (mosaic, variables) = contents.account, contents.realised.value
+    sections = [headline(contents, gain, prob)]
+    if account.method != "average":
+        sections.append(_equations(mosaic, contents.data[0].channels, prob))
+    sections.append([f"Parameters: median [{100 * prob:g}% interval]", *columns(_parameters(variables, prob))])
+    sections.append(_candidates(account))
+    for figures in (account.criteria, account.diagnostics):
+        sections.append(textwrap.wrap(", ".join(f"{name}={value:.6g}" for name, value in figures.items()), 100))
+    sections.append(note_lines(notes))
+    return Text("\n\n".join("\n".join(section) for section in sections if section))
+
+
+def _interval(draws: Array, prob: float) -> str:
+    return with_interval(*np.quantile(draws, [0.5, (1 - prob) / 2, (1 + prob) / 2], method="nearest"))
+
+
+def _parameters(variables: dict[str, Table], prob: float) -> list[list[str]]:
+    rows = []
+    for name, table in variables.items():
+        shown_elsewhere = any("lag" in dim or "order" in dim for dim in table.coords)
+        if not shown_elsewhere and table.values[0].size <= _TERMS:
+            for index in np.ndindex(table.values.shape[1:]):
+                rows.append([name + (str(list(index)) if index else ""), _interval(table.values[:, *index], prob)])
+    return rows
+
+
+def _candidates(account: Account) -> list[str]:
+    if not account.candidates:
+        return []
+    several = len({row["output"] for row in account.candidates}) > 1
+    best = [row for row in account.candidates if row["weight"] >= 0.02 or row["rank"] == 1]
+    rows = [[f"{row['weight']:.0%}", *[row["output"]] * several, row["description"]] for row in best]
+    return [f"Leading candidates of {len(account.candidates)}", *columns(rows)]
+
+
+def _equations(mosaic: Mosaic, channels: Channels, prob: float) -> list[str]:
+    """The difference equations, at the most probable delay."""
+    lines = []
+    for tile in mosaic.tiles:
+        system = tile.ensemble
+        if not isinstance(system, Transfer) or len(system.branches) > len(channels.inputs):
+            continue
+        system = system.at_likeliest_delay()
+        y = split_unit(channels.outputs[tile.outputs[0]])[0]
+
+        def terms(signal: str, draws: Array, first: int, sign: float = 1.0) -> list[str]:
+            lags = range(first, first + draws.shape[1])
+            if len(lags) > _TERMS:
+                return [f"Σ {signal}(t−k) × coefficient k, for {len(lags)} lags k from {first}"]
+            return [
+                f"{_interval(sign * x, prob)} {signal}(t{f'−{k}' * (k > 0)})"
+                for k, x in zip(lags, draws.T, strict=True)
+            ]
+
+        main, others = terms(y, system.a[:, 1:], 1, -1.0), {}
+        for index, branch in enumerate(system.branches, 1):
+            driven = terms(split_unit(channels.inputs[branch.input])[0], branch.numerator, int(branch.delay[0]))
+            if branch.denominator.shape[1] > 1:
+                name = f"x{index if len(system.branches) > 1 else ''}"
+                driven, others[name] = [f"{name}(t)"], terms(name, branch.denominator[:, 1:], 1, -1.0) + driven
+            main += driven
+        noise = ["e(t)", *terms("e", system.c[:, 1:], 1)]
+        if system.d.shape[1] > 1:
+            noise, others["v"] = ["v(t)"], terms("v", system.d[:, 1:], 1, -1.0) + noise
+        for name, parts in {y: main + ["constant"] * bool(system.offset().any()) + noise, **others}.items():
+            lines += [f"{name}(t) = {parts[0]}", *(f"{' ' * len(name)}    + {part}" for part in parts[1:])]
+    return lines

@@ -1,0 +1,167 @@
+"""How well a posterior accounts for a record."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from bayes_sysid.data.channels import split_unit
+from bayes_sysid.data.record import Data
+from bayes_sysid.posterior import residuals
+from bayes_sysid.posterior.ensemble import Mosaic, Tile
+from bayes_sysid.posterior.response import Response
+from bayes_sysid.posterior.simulation import Run
+from bayes_sysid.posterior.spread import chunks
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.text import Text, columns
+from bayes_sysid.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_DRAWS = 400  # enough for means and probabilities
+_LEVEL = 0.01
+
+
+def _one_step(mosaic: Mosaic, data: Data, horizons: Sequence[int]) -> Array:
+    """Averages over the draws, each (outputs, samples): the predictive density and distribution function at the
+    measured value, the prediction's scale, and the prediction for each horizon."""
+    run, total, count = Run(data, mosaic), np.zeros(1), 0
+    y = run.y[:, run.first :]
+
+    def terms(tile: Tile, rng: np.random.Generator) -> Array:
+        simulated = run.simulate(tile, rng)
+        predictions = [run.predict(tile, horizon, simulated) for horizon in horizons]
+        (mean, scale), nu = predictions[0], np.minimum(tile.ensemble.tails(), 1e7)[..., None]
+        z = (y[tile.outputs] - mean) / scale
+        log_density = -special.betaln(0.5, nu / 2) - np.log(np.sqrt(nu) * scale) - (nu + 1) / 2 * np.log1p(z**2 / nu)
+        below = special.ndtr(z) if (nu == 1e7).all() else special.stdtr(nu, z)
+        return np.stack([np.exp(log_density), below, scale, *(mean for mean, _ in predictions)], axis=2)
+
+    for rows in chunks(min(mosaic.size, _DRAWS), run.cost * mosaic.outputs * (3 + len(horizons)), "Validating"):
+        rng = np.random.default_rng(rows[0])
+        total, count = (
+            total + mosaic.take(rows).assemble(lambda tile, rng=rng: terms(tile, rng)).sum(axis=0),
+            count + len(rows),
+        )  # type: ignore[misc]
+    return (total / count).swapaxes(0, 1)
+
+
+class Validation:
+    """Fits, band coverage and residual tests on a record, with a verdict. Print it, or call `plot`.
+
+    Each score is a float, or an array over the outputs where the data have that axis.
+
+    Attributes
+    ----------
+    simulation_fit : float
+        100 (1 − ‖y − ŷ‖ / ‖y − mean y‖), in percent, with ŷ from the input alone.
+    prediction_fit : dict
+        The same for each horizon, with ŷ from the outputs that many samples back too.
+    coverage : float
+        The share of samples inside the 95% one-step band.
+    log_score : float
+        The log one-step predictive density, summed over the samples.
+    whiteness, independence : float
+        p-values: of the residuals being white, and of their being uncorrelated with past inputs.
+    passed : bool
+    verdict : str
+
+    Examples
+    --------
+    >>> train, test = bs.study.example().split(0.7)
+    >>> result = bs.OE(nb=2, nf=2, nk=2).fit(train).validate(test)
+    >>> result.passed, result.simulation_fit > 90
+    (True, True)
+    >>> figure = result.plot()
+    """
+
+    def __init__(self, mosaic: Mosaic, records: list[Data], simulations: list[Response], horizons: Sequence[int]):
+        self._channels, self._simulation = records[0].channels, simulations[0]
+        horizons = sorted({1, *horizons})
+
+        def joined(parts: list[Array]) -> Array:  # with gaps between the experiments, so no lag reaches across
+            gap = np.full((*parts[0].shape[:-1], 30), np.nan)
+            return np.concatenate([piece for part in parts for piece in (part, gap)][:-1], axis=-1)
+
+        y = joined([record.outputs.T for record in records])
+        if ((~np.isnan(y)).sum(axis=1) < 3).any():
+            raise DataError("Validation needs at least 3 measured samples of each output. Use simulate without them.")
+        density, below, scale, *predicted = joined([_one_step(mosaic, record, horizons) for record in records])
+        simulated = joined([np.asarray(each.median).reshape(len(y), -1) for each in simulations])
+        seen = ~np.isnan(y)
+
+        def fit(estimate: Array) -> Array:
+            spread = np.nanstd(y, axis=1)
+            return 100 * (1 - np.sqrt(np.nanmean((y - estimate) ** 2, axis=1)) / np.where(spread > 0, spread, np.nan))
+
+        # Normal scores make the tests valid under heavy tails too; far out, the plain error keeps the order.
+        errors = np.where(np.abs(below - 0.5) < 0.4999, special.ndtri(below), (y - predicted[0]) / scale)
+        errors = errors.clip(-(limit := np.maximum(4 * np.nanmedian(np.abs(errors), axis=1, keepdims=True), 4)), limit)
+        inputs = [residuals.prewhitened(u) for u in joined([record.inputs.T for record in records])]
+        self._auto = [residuals.whiteness(error) for error in errors]
+        self._cross = [[residuals.with_past_input(error, u) for u in inputs] for error in errors]
+        self._counts = seen.sum(axis=1)
+        self._scores = {
+            "simulation fit (%)": fit(simulated),
+            **{f"{k}-step prediction fit (%)": fit(mean) for k, mean in zip(horizons, predicted, strict=True)},
+            "coverage of the 95% band": (np.abs(below - 0.5) <= 0.475).sum(axis=1) / self._counts,
+            "log score": np.where(seen, np.log(np.maximum(density, 1e-300)), 0.0).sum(axis=1),
+            "whiteness (p)": np.array([test.p_value for test in self._auto]),
+            "independence of the inputs (p)": np.array(
+                [min([1.0] + [len(row) * t.p_value for t in row]) for row in self._cross]
+            ),
+        }
+        own = [values if self._channels.output_axis else float(values[0]) for values in self._scores.values()]
+        self.simulation_fit, *fits, self.coverage, self.log_score, self.whiteness, self.independence = own
+        self.prediction_fit: dict[int, Any] = dict(zip(horizons, fits, strict=True))
+        findings = [self._findings(index) for index in range(len(y))]
+        self.passed = not any(findings)
+        self.verdict = " ".join(self._sentence(index, found) for index, found in enumerate(findings))
+
+    def _findings(self, output: int) -> list[str]:
+        found = []
+        if any(test.exceeds(_LEVEL / len(self._cross[output]), 0.05) for test in self._cross[output]):
+            found.append(
+                "The residuals still follow the input, so part of the response is missed: "
+                "try a higher order, another delay or bs.identify."
+            )
+        if self._auto[output].exceeds(_LEVEL, 0.1):
+            found.append(
+                "The residuals are not white, so the bands may be too narrow: "
+                "try a richer noise model, such as noise=bs.noise.ARMA(2, 1)."
+            )
+        coverage = self._scores["coverage of the 95% band"][output]
+        if coverage < 0.95 - max(3 * np.sqrt(0.95 * 0.05 / self._counts[output]), 0.02):
+            found.append(f"The 95% band holds only {coverage:.0%} of the samples.")
+        return found
+
+    def _sentence(self, output: int, findings: list[str]) -> str:
+        name, fit = split_unit(self._channels.outputs[output])[0], self._scores["simulation fit (%)"][output]
+        opening = (
+            f"{name}: the simulation fit is {fit:.0f}%." if self._channels.inputs and np.isfinite(fit) else f"{name}:"
+        )
+        return " ".join([opening, *(findings or ["Nothing in the residuals contradicts the model."])])
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """The scores, with a row for each output."""
+        import pandas as pd
+
+        return pd.DataFrame(self._scores, index=pd.Index(self._channels.outputs, name="output"))
+
+    def plot(self) -> Figure:
+        """For each output, the simulation of the first record over the measurements, and the residual correlations."""
+        from bayes_sysid.plots.validation import plot_validation
+
+        return plot_validation(self._simulation.plot, self._auto, self._cross, self._channels.inputs)
+
+    def __repr__(self) -> str:
+        rows = [[name, *(f"{value:.4g}" for value in values)] for name, values in self._scores.items()]
+        return "\n".join([self.verdict, *columns([["", *self._channels.outputs], *rows])])
+
+    def _repr_html_(self) -> str:
+        return Text(repr(self))._repr_html_()

@@ -1,0 +1,126 @@
+"""The regressors of A y = Σ (B / F) u + constant + transients + (C / D) e, which is linear in all but A, F, C and D."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+
+from bayes_sysid.lti import knots
+from bayes_sysid.lti.filters import denominator_adjoint, filtered, shifted_adjoint
+from bayes_sysid.solvers.series import Series
+from bayes_sysid.support.types import Array
+
+
+class Source(Enum):
+    OUTPUT = auto()
+    """Minus y, which makes A linear too."""
+    CONSTANT = auto()
+    PAST = auto()
+    """A pulse at the start of each experiment whose past is unknown."""
+    NOISE = auto()
+    """A pulse at the start of every experiment, for the noise's initial state. It bypasses D."""
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One regressor for each lag of a signal, which may first pass through one of the denominators."""
+
+    source: int | Source
+    """An input's index, or a `Source`."""
+    lags: Array
+    denominator: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    local: Sequence[Term]
+    """Terms whose coefficients belong to one experiment."""
+    shared: Sequence[Term]
+
+    @cached_property
+    def layout(self) -> list[tuple[Term, slice]]:
+        """Each term with its rows. The output is the row after them."""
+        terms = [*self.local, *self.shared]
+        edges = np.cumsum([0] + [len(term.lags) for term in terms]).tolist()
+        return [(term, slice(start, stop)) for term, start, stop in zip(terms, edges, edges[1:], strict=False)]
+
+    @cached_property
+    def local_size(self) -> int:
+        return sum(len(term.lags) for term in self.local)
+
+    @cached_property
+    def size(self) -> int:
+        """The number of rows, the output's included."""
+        return self.local_size + sum(len(term.lags) for term in self.shared) + 1
+
+    @cached_property
+    def reach(self) -> int:
+        """The longest lag."""
+        return max((int(term.lags[-1]) for term, _ in self.layout), default=0)
+
+    @cached_property
+    def bypasses_noise(self) -> Array:
+        """Which rows are `Source.NOISE`."""
+        flags = np.zeros(self.size, bool)
+        for term, rows in self.layout:
+            flags[rows] = term.source is Source.NOISE
+        return flags
+
+    def rows(self, series: Series, denominators: Sequence[Array] = (), opening: bool = True) -> Array:
+        """(size, samples). `opening` is false for a window that begins after its experiment did."""
+        out = np.empty((self.size, len(series)))
+        out[-1] = series.y
+        for term, rows in self.layout:
+            if not opening and term.source in (Source.PAST, Source.NOISE):
+                out[rows] = 0.0
+                continue
+            knots.regressors(self._filtered(term, series, denominators), term.lags, series.bounds, out[rows])
+            if series.has_levels and isinstance(term.source, int):
+                out[rows] += np.outer(knots.areas(term.lags), settled_level(term, series, denominators))
+        return out
+
+    def pullback(self, series: Series, denominators: Sequence[Array], rows_bar: Array) -> list[Array]:
+        """The gradient with respect to each denominator, from that with respect to the rows."""
+        bars = [np.zeros(len(denominator)) for denominator in denominators]
+        for term, rows in self.layout:
+            if term.denominator is not None:
+                denominator, signal_bar = (
+                    denominators[term.denominator],
+                    shifted_adjoint(rows_bar[rows], term.lags, series.bounds),
+                )
+                signal = self._filtered(term, series, denominators)
+                bars[term.denominator] += denominator_adjoint(signal, denominator, series.bounds, signal_bar)
+                if series.has_levels and isinstance(term.source, int):
+                    level = settled_level(term, series, denominators)
+                    bars[term.denominator] -= rows_bar[rows].sum(axis=0) @ level / denominator.sum()
+        return bars
+
+    @staticmethod
+    def _filtered(term: Term, series: Series, denominators: Sequence[Array]) -> Array:
+        signal = source_signal(term.source, series)
+        if term.denominator is None:
+            return signal
+        return filtered(signal, None, denominators[term.denominator], series.bounds)
+
+
+def source_signal(source: int | Source, series: Series) -> Array:
+    if isinstance(source, int):
+        return series.inputs[source]
+    if source is Source.OUTPUT:
+        return -series.y
+    if source is Source.CONSTANT:
+        return np.ones(len(series))
+    pulses = np.zeros(len(series))
+    pulses[series.bounds[:-1]] = 1.0 if source is Source.NOISE else ~series.settled
+    return pulses
+
+
+def settled_level(term: Term, series: Series, denominators: Sequence[Array]) -> Array:
+    """What an input's term had settled at before each experiment, along time."""
+    assert isinstance(term.source, int)
+    gain = 1.0 if term.denominator is None else 1 / denominators[term.denominator].sum()
+    return series.along_time(gain * series.levels[term.source])
