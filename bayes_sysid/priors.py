@@ -8,7 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -123,9 +123,13 @@ class Normal(Density):
         centre, spread = (scope.hold(f"{scope.name}_{key}", value) for key, value in self.held().items())
         if self.upper == np.inf:
             return (pm.LogNormal if self.lower == 0 else pm.Normal)(scope.name, centre, spread, dims=scope.dims)
+        # PyMC gives this distribution no transform of its own.
+        share_of = partial(
+            pm.LogitNormal, mu=centre, sigma=spread, default_transform=pm.distributions.transforms.logodds
+        )
         if (self.lower, self.upper) == (0, 1):
-            return pm.LogitNormal(scope.name, mu=centre, sigma=spread, dims=scope.dims)
-        share = pm.LogitNormal(f"{scope.name}_share", mu=centre, sigma=spread, dims=scope.dims)
+            return share_of(scope.name, dims=scope.dims)
+        share = share_of(f"{scope.name}_share", dims=scope.dims)
         return pm.Deterministic(scope.name, self.lower + (self.upper - self.lower) * share, dims=scope.dims)
 
 

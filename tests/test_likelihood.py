@@ -82,7 +82,13 @@ def test_known_weights_and_covariance():
 @pytest.mark.parametrize("a", [(-1.2, 0.52), (-1.03, 0.0)], ids=["stable", "unstable"])
 def test_armax_likelihood_and_leave_one_out(gaps, a):
     data = record(samples=80, gaps=gaps)
-    values = {"A": np.array(a), "C_reflection": np.array([0.4]), "variance": 1.5, "noise_std": 0.6, "transient_std": 2.0}
+    values = {
+        "A": np.array(a),
+        "C_reflection": np.array([0.4]),
+        "variance": 1.5,
+        "noise_std": 0.6,
+        "transient_std": 2.0,
+    }
     problem, over_a = problem_of(bs.ARMAX(na=2, nb=2, nc=1, nk=1, offset=False), data), filter_matrix([1], [1, *a], 80)
     x, shaping = over_a @ lagged(data.u, 2), over_a @ filter_matrix([1, 0.4], [1], 80)
     seen = ~np.isnan(data.y)
@@ -124,7 +130,9 @@ def test_reduction_of_a_long_record_keeps_every_product(model, gaps):
     rows = problem.design.rows(problem.series)[:, problem.series.scored]
     ((root,),) = reduce(problem.design, problem.series)
     scale = np.linalg.norm(rows, axis=1)
-    np.testing.assert_allclose(root @ root.T / np.outer(scale, scale), rows @ rows.T / np.outer(scale, scale), atol=1e-7)
+    np.testing.assert_allclose(
+        root @ root.T / np.outer(scale, scale), rows @ rows.T / np.outer(scale, scale), atol=1e-7
+    )
 
 
 def test_knot_regressors_are_those_of_the_interpolated_response():
@@ -132,7 +140,9 @@ def test_knot_regressors_are_those_of_the_interpolated_response():
     u, values = rng.normal(size=400), rng.normal(size=len(lags))
     response = knots.interpolate(values, lags, 400)
     np.testing.assert_allclose(response[3:203], np.interp(np.arange(3, 203), lags, values))
-    np.testing.assert_allclose(values @ knots.regressors(u, lags, np.array([0, 400])), np.convolve(u, response)[:400], atol=1e-9)
+    np.testing.assert_allclose(
+        values @ knots.regressors(u, lags, np.array([0, 400])), np.convolve(u, response)[:400], atol=1e-9
+    )
     assert values @ knots.areas(lags) == pytest.approx(response.sum())
 
 
@@ -196,4 +206,6 @@ def test_prediction_error_sensitivities(name):
     point = 0.2 * np.random.default_rng(0).normal(size=objective.size)
     errors, state = objective.errors(point)
     expected = central_difference(lambda x: (objective.errors(x)[0] ** 2).sum() / 2, point)
-    np.testing.assert_allclose(objective.sensitivities(point, state) @ errors, expected, rtol=1e-5, atol=1e-7 * errors @ errors)
+    np.testing.assert_allclose(
+        objective.sensitivities(point, state) @ errors, expected, rtol=1e-5, atol=1e-7 * errors @ errors
+    )

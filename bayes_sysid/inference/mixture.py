@@ -111,7 +111,9 @@ class Mixture:
         found = []
         for alternative in plan.alternatives:
             space = Space(alternative.problem, with_prior=False)
-            peak = max(find_peaks(space, alternative.guesses, tolerance=1e-5), key=lambda peak: peak.height)
+            peak = max(
+                find_peaks(space, alternative.guesses, tolerance=1e-4, refresh=False), key=lambda peak: peak.height
+            )
             found.append((peak.height, alternative.problem, space.values(peak.position)))
         return Mixture.at(plan, *max(found, key=lambda entry: entry[0])[1:])
 
@@ -121,7 +123,7 @@ class Mixture:
         inverse = sum(
             share**2 / max(cloud.effective, 1e-3) for share, (*_, cloud) in zip(self.shares, self.parts, strict=True)
         )
-        return 1 / inverse if inverse else np.inf
+        return float(1 / inverse) if inverse else np.inf
 
     @property
     def heaviest(self) -> tuple[Problem, Values]:
@@ -171,12 +173,14 @@ class Drawn:
     variables: dict[str, Table]
 
     @staticmethod
-    def at(points: Sequence[Point], rng: np.random.Generator, shuffle: bool, tails: Tails | None = None) -> Drawn:
+    def at(
+        points: Sequence[Point], rng: np.random.Generator, shuffle: bool, tails: Tails | None = None, show: bool = True
+    ) -> Drawn:
         repeats = [point.repeats for point in points]
         edges = np.cumsum([0, *repeats])
         noise = tails.draw(edges[-1], rng) if tails else {}
         coefficients, systems = [], []
-        for (problem, values, count), start in zip(progress("Drawing", points), edges, strict=False):
+        for (problem, values, count), start in zip(progress("Drawing", points, show=show), edges, strict=False):
             mean, root = problem.conditional(values)
             coefficients.append(mean + rng.standard_normal((count, root.shape[1])) @ root.T)
             systems.append(

@@ -1,6 +1,7 @@
 """NUTS over the hyperparameters, and the checks on it."""
 
 import os
+import timeit
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +19,7 @@ from bayes_sysid.support.types import Array, Values
 
 _COMPILED: dict[Any, Any] = {}
 _KEPT = 16
-_THREADS = 2  # the likelihood holds the interpreter's lock for part of each call, so more threads only queue
+_WORTH_THREADS = 1e-3  # seconds; a shorter gradient is mostly Python, and threads would only queue for its lock
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,12 @@ def _starts(mixtures: Sequence[Mixture], targets: Sequence[Target]) -> Array:
     return np.hstack(columns)
 
 
+def _seconds(mixture: Mixture) -> float:
+    """Of one gradient. It decides only how chains are scheduled, never what they draw."""
+    problem, values = mixture.plan.best
+    return min(timeit.repeat(lambda: problem.gradient(values), number=1, repeat=3))
+
+
 def run(
     mixtures: Sequence[Mixture],
     draws: int,
@@ -95,7 +102,7 @@ def run(
         draws=draws,
         tune=tune,
         chains=chains,
-        cores=min(chains, os.cpu_count() or 1, _THREADS),
+        cores=min(chains, os.cpu_count() or 1) if _seconds(mixtures[0]) > _WORTH_THREADS else 1,
         seed=int(rng.integers(2**62)),
         target_accept=target_accept,
         adaptation="low_rank" if starts.shape[1] < 50 else "diag",

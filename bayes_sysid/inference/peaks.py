@@ -28,7 +28,7 @@ class Peak:
         return float(np.linalg.norm(np.linalg.lstsq(self.root, position - self.position)[0]))
 
 
-def find_peaks(space: Space, guesses: Sequence[Values], tolerance: float = 1e-3) -> list[Peak]:
+def find_peaks(space: Space, guesses: Sequence[Values], tolerance: float = 1e-3, refresh: bool = True) -> list[Peak]:
     """The distinct peaks that these guesses, and a scan around the first, lead to. The heaviest is first."""
     positions = [space.position(space.likelihood.complete(guess)) for guess in guesses]
     starts = _scan(space, positions[0]) + [(space.log_density(x)[0], x) for x in positions[1:]]
@@ -40,7 +40,7 @@ def find_peaks(space: Space, guesses: Sequence[Values], tolerance: float = 1e-3)
     peaks: list[Peak] = []
     for height, position in starts[:4]:
         if height > starts[0][0] - _RIVAL and all(peak.distance(position) > 3 for peak in peaks):
-            found = climb(space, position, tolerance=tolerance)
+            found = climb(space, position, tolerance=tolerance, refresh=refresh)
             if all(peak.distance(found.position) > 2 for peak in peaks):
                 peaks.append(found)
     return sorted(peaks, key=lambda peak: -peak.log_mass)
@@ -63,10 +63,18 @@ def _scan(space: Space, position: Array) -> list[tuple[float, Array]]:
     return [best, *rivals]
 
 
-def climb(space: Space, position: Array, root: Array | None = None, rounds: int = 8, tolerance: float = 1e-3) -> Peak:
+def climb(
+    space: Space,
+    position: Array,
+    root: Array | None = None,
+    rounds: int = 8,
+    tolerance: float = 1e-3,
+    refresh: bool = True,
+) -> Peak:
     """Quasi-Newton ascent in coordinates that the curvature whitens.
 
     A given `root` serves for the first round. The climb ends when a Newton step promises less than `tolerance`.
+    Without `refresh` the peak's root may be that of an earlier point.
     """
     from scipy.optimize import minimize
 
@@ -75,6 +83,8 @@ def climb(space: Space, position: Array, root: Array | None = None, rounds: int 
         return Peak(position, height, np.empty((0, 0)))
     basis = _curvature(space, position, gradient, np.diag(space.spread), 1e-5) if root is None else root
     for index in range(rounds):
+        if index and not refresh and 0.5 * ((basis.T @ gradient) ** 2).sum() < tolerance:
+            break
         if index:
             basis = _curvature(space, position, gradient, basis, 0.02)
         if (index or rounds == 1) and 0.5 * ((basis.T @ gradient) ** 2).sum() < tolerance:

@@ -71,10 +71,6 @@ class Problem(Likelihood):
         """What to show beside the parameters."""
 
     @abstractmethod
-    def residuals(self, values: Values) -> tuple[Array, Array]:
-        """The innovations over their standard deviation, and their leverages: (outputs, samples), NaN if unscored."""
-
-    @abstractmethod
     def leave_one_out(self, values: Values, coefficients: Array) -> Array:
         """log p(y_t | the other samples) at the scored samples, output by output: one row, or one for each draw."""
 

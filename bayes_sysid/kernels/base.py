@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Kernel(ABC):
     is_stable: bool = True
     is_smooth: bool = False
     """Whether late coefficients vary so slowly that straight lines between a few of them will do."""
+    form: Literal["diagonal", "nested", "full"] = "full"
+    """A nested K depends only on max(k, j), so that the steps between coefficients are independent."""
     size: int | None = None
     """The only ``nb`` that the kernel serves, if there is one."""
     shape_priors: ClassVar[Mapping[str, Normal]] = {}
@@ -57,15 +59,24 @@ class Kernel(ABC):
         """K at the given k and j."""
         return values["variance"] * self.formula(xp, indices[:, None], indices[None, :], values)
 
+    def variances(self, indices: Array, values: Values) -> Array:
+        """The diagonal of a K that is not full: of the coefficients themselves, or of the steps of a nested one."""
+        diagonal = values["variance"] * self.formula(np, indices, indices, values)
+        if self.form == "nested":
+            diagonal[:-1] -= diagonal[1:].copy()
+        return diagonal
+
     def ranges(self) -> dict[str, Normal]:
         """The default priors before they are scaled to any data."""
-        return {"variance": priors.positive(1.0, _VARIANCE_SPREAD, scan=5), **self.shape_priors}
+        return {"variance": priors.positive(1.0, _VARIANCE_SPREAD), **self.shape_priors}
 
     def default_priors(self, indices: Array, energy: float) -> dict[str, Normal]:
         """The default priors, under which a response's sum of squares is typically `energy`."""
         typical = self._point(None) | {"variance": 1.0}
-        variance = energy / np.trace(self.covariance(np, indices, typical))
-        return self.ranges() | {"variance": priors.positive(variance, _VARIANCE_SPREAD, scan=5)}
+        k, j = (indices[:, None], indices[None]) if self.form == "full" else (indices, indices)
+        shape = self.formula(np, k, j, typical)
+        variance = energy / (np.trace(shape) if shape.ndim == 2 else shape.sum())
+        return self.ranges() | {"variance": priors.positive(variance, _VARIANCE_SPREAD)}
 
     def _point(self, rng: np.random.Generator | None) -> Values:
         """Typical values of the hyperparameters, or a draw of them. A variance that is left open counts as 1."""

@@ -16,7 +16,7 @@ from bayes_sysid.support.types import Array, Values
 
 def _at_later(xp: Any, decay: Any, k: Array, j: Array) -> Any:
     """decay ** max(k, j)."""
-    return xp.where(k >= j, decay**k, decay**j)
+    return decay**k if k is j else xp.where(k >= j, decay**k, decay**j)
 
 
 def _by_distance(table: Any, k: Array, j: Array) -> Any:
@@ -54,7 +54,7 @@ class TC(_Decaying):
     TC(decay=0.9)
     """
 
-    is_smooth = True
+    is_smooth, form = True, "nested"
 
     def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
         return _at_later(xp, values["decay"], k, j)
@@ -95,6 +95,8 @@ class DI(_Decaying):
     >>> bs.kernels.DI(decay=0.5).matrix(2).tolist()
     [[0.5, 0.0], [0.0, 0.25]]
     """
+
+    form = "diagonal"
 
     def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
         return values["decay"] ** k * (k == j)
@@ -224,6 +226,8 @@ class Ridge(_ScaleOnly):
     >>> bs.kernels.Ridge(variance=2).matrix(2).tolist()
     [[2.0, 0.0], [0.0, 2.0]]
     """
+
+    form = "diagonal"
 
     def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
         return (k == j).astype(float)

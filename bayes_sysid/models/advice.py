@@ -23,7 +23,7 @@ def on_residuals(
             f"A few samples of {name!r} lie far from the model and dominate the fit. "
             "Discount them with noise=bs.noise.StudentT()."
         )
-    limit = 4 * np.nanquantile(np.abs(errors), 0.7)
+    limit = 4 * residuals.robust_std(errors)
     errors = errors.clip(-limit, limit)
     own = residuals.whiteness(errors)
     if not_white := own.exceeds(1e-4, 0.2):

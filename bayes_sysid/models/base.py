@@ -209,7 +209,7 @@ class Model(ABC):
         account = Account(repr(self), "nuts", diagnostics=finite, settings=settings, notes=run.notes, chains=chains)
 
         def draw(group: int, rng: np.random.Generator) -> Drawn:
-            return Drawn.at(run.points(group, rng), rng, shuffle=False)
+            return Drawn.at(run.points(group, rng), rng, shuffle=False, show=progressbar)
 
         with working("Checking the fit", progressbar):
             contents = _assemble(experiments, account, mixtures, draw, seed)

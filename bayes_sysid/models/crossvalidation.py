@@ -21,9 +21,12 @@ def criterion(structure: Structure, method: CV) -> Callable[[Values], float]:
 
     def in_sample(values: Values) -> float:
         at = structure.arguments(values)
-        errors, leverages = (each[series.scored] for each in structure.marginal.residuals(at))
+        errors, leverages = (
+            structure.marginal.errors(at)[series.scored],
+            structure.marginal.leverages(at)[series.scored],
+        )
         free = 1 - (leverages if method.folds == "loo" else leverages.mean())
-        return float(np.mean((at.std * errors / np.maximum(free, 1e-10)) ** 2))
+        return float(np.mean((errors / np.maximum(free, 1e-10)) ** 2))
 
     if method.folds in ("loo", "gcv"):
         return in_sample

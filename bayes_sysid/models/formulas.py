@@ -23,6 +23,8 @@ class Formula:
     """The parameters that merely scale the result, each with its power."""
     is_copy: bool = False
     """Whether the result is its one parameter."""
+    is_matrix: bool = False
+    """For a covariance: whether it is more than its diagonal."""
 
     @staticmethod
     def constant(value: Any) -> Formula:

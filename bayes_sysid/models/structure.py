@@ -101,27 +101,52 @@ class Structure(Problem):
 
     @cached_property
     def _ad(self) -> Formula:
+        if not self.setting.orders["A"]:
+            return self.d
         return Formula(lambda xp, values: np.convolve(self.a(values), self.d(values)), (*self.a.names, *self.d.names))
 
-    def arguments(self, values: Values) -> Arguments:
-        values, first = self.fixed | values, self.design.local_size
-        size = self.design.size - first - 1
-        covariances, mean = (np.zeros((first, first)), np.zeros((size, size))), None
+    @cached_property
+    def _shapes(self) -> list[tuple[int, ...]]:
+        """Of the local and the shared covariance: a vector if it is diagonal."""
+        sizes = self.design.local_size, self.design.size - self.design.local_size - 1
+        full = (any(b.covariance and b.covariance.is_matrix for b in blocks) for blocks in (self.local, self.shared))
+        return [(size, size) if matrix else (size,) for size, matrix in zip(sizes, full, strict=True)]
+
+    @cached_property
+    def _covariances(self) -> list[tuple[Formula, int, Any]]:
+        """Each formula, with its kind and its index in that covariance."""
+        found = []
         for block, kind, rows in self._placed:
             if block.covariance:
-                covariances[kind][rows, rows] = block.covariance(values)
+                along = rows if block.covariance.is_matrix else np.arange(rows.start, rows.stop)
+                found.append((block.covariance, kind, rows if len(self._shapes[kind]) == 1 else (along, along)))
+        return found
+
+    def arguments(self, values: Values) -> Arguments:
+        values = self.fixed | values
+        local, shared = covariances = [np.zeros(shape) for shape in self._shapes]
+        for formula, kind, index in self._covariances:
+            covariances[kind][index] = formula(values)
+        mean = None
+        for block, _, rows in self._placed:
             if block.mean:
-                mean = np.zeros(size) if mean is None else mean
+                mean = np.zeros(len(shared)) if mean is None else mean
                 mean[rows] = block.mean(values)
         denominators = [formula(values) for formula in self.denominators]
-        polynomials = self._ad(values), self.c(values), self.d(values)
-        return Arguments(*covariances, self.std(values), denominators, *polynomials, mean, values.get("weights"))
+        a, c, d = self._ad(values), self.c(values), self.d(values)
+        return Arguments(local, shared, self.std(values), denominators, a, c, d, mean, values.get("weights"))
 
     def _mean(self, at: Arguments, solution: Solution) -> Array:
-        mean = solution.mean if at.mean is None else solution.mean + at.mean
-        if (row := systems.own_offset(self.design)) is None:
+        mean = self.design.from_steps(solution.mean)
+        if at.mean is not None:
+            mean += at.mean
+        if self._own_offset is None:
             return mean
-        return np.append(mean, [solution.local_mean(e)[row] for e in range(len(self.series.spans))])
+        return np.append(mean, [solution.local_mean(e)[self._own_offset] for e in range(len(self.series.spans))])
+
+    @cached_property
+    def _own_offset(self) -> int | None:
+        return systems.own_offset(self.design)
 
     def evaluate(self, values: Values) -> tuple[float, Array]:
         value, solution = self.marginal.evaluate(at := self.arguments(values))
@@ -131,18 +156,15 @@ class Structure(Problem):
         value, bar = self.marginal.gradient(at := self.arguments(values))
         pairs = [(self.std, at.std, bar.std), (self._ad, at.a, bar.a), (self.c, at.c, bar.c), (self.d, at.d, bar.d)]
         pairs += zip(self.denominators, at.denominators, bar.denominators, strict=True)
-        for block, kind, rows in self._placed:
-            if block.covariance:
-                pairs.append(
-                    (
-                        block.covariance,
-                        (at.local, at.shared)[kind][rows, rows],
-                        (bar.local, bar.shared)[kind][rows, rows],
-                    )
-                )
+        for formula, kind, index in self._covariances:
+            pairs.append((formula, (at.local, at.shared)[kind][index], (bar.local, bar.shared)[kind][index]))
+        for block, _, rows in self._placed:
             if block.mean and at.mean is not None and bar.mean is not None:
                 pairs.append((block.mean, at.mean[rows], bar.mean[rows]))
-        every, bars = self.fixed | values, {name: np.zeros(prior.shape) for name, prior in self.priors.items()}
+        every, bars = (
+            self.fixed | values,
+            {name: np.zeros(p.shape) if p.shape else 0.0 for name, p in self.priors.items()},
+        )
         for formula, result, result_bar in pairs:
             formula.pull_back(every, result, result_bar, self.priors, bars)
         if "weights" in self.priors:
@@ -161,8 +183,8 @@ class Structure(Problem):
 
     def conditional(self, values: Values) -> tuple[Array, Array]:
         solution = self.marginal.evaluate(at := self.arguments(values))[1]
-        root = at.std * solution.moment()[:-1, :-1]
-        if (row := systems.own_offset(self.design)) is not None:
+        root = at.std * self.design.from_steps(solution.moment()[:-1, :-1])
+        if (row := self._own_offset) is not None:
             own = at.std * np.array([solution.moment(e)[row, :-1] for e in range(len(self.series.spans))])
             apart, common = np.split(own, [own.shape[1] - root.shape[1]], axis=1)
             root = np.block([[root, np.zeros((len(root), len(own)))], [common, np.diag(np.linalg.norm(apart, axis=1))]])
@@ -180,9 +202,18 @@ class Structure(Problem):
         levels = coefficients[:, self.design.size - self.design.local_size - 1 :]
         return systems.variables(drawn, levels, self.response, self.has_offset, self.open_delays)
 
-    def residuals(self, values: Values) -> tuple[Array, Array]:
-        errors, leverages = self.marginal.residuals(self.arguments(values))
-        return np.where(self.series.scored, errors, np.nan)[None], np.where(self.series.scored, leverages, np.nan)[None]
+    def innovations(self, values: Values) -> Array:
+        """At the posterior mean, in the output's units, and NaN where not scored. Student-t weights are taken out."""
+        errors = np.where(self.series.scored, self.marginal.errors(self.arguments(values)), np.nan)
+        return (
+            errors if self.setting.std is None or self.series.weights is None else errors / np.sqrt(self.series.weights)
+        )
+
+    def expected_squares(self, values: Values) -> Array:
+        """Of the innovations, with no weights in them, over the posterior of the coefficients."""
+        at, weights = self.arguments(values), 1.0 if self.series.weights is None else self.series.weights
+        squares = self.marginal.errors(at) ** 2 + at.std**2 * self.marginal.leverages(at)
+        return np.where(self.series.scored, squares / weights, np.nan)
 
     @cached_property
     def _lagged_output(self) -> slice | None:
@@ -202,14 +233,14 @@ class Structure(Problem):
 
     def replicate(self, values: Values, rng: np.random.Generator) -> Array:
         at, series = self.arguments(values), self.series
-        local, shared = factor(at.local), factor(at.shared)
+        local, shared = (factor(np.diag(prior) if prior.ndim == 1 else prior) for prior in (at.local, at.shared))
         drawn = shared @ rng.standard_normal(shared.shape[1]) + (0.0 if at.mean is None else at.mean)
         a = at.a
         if self._lagged_output is not None:
-            a = np.convolve(np.append(1.0, drawn[self._lagged_output]), at.d)
+            a = np.convolve(np.append(1.0, self.design.from_steps(drawn)[self._lagged_output]), at.d)
             drawn[self._lagged_output] = 0.0
         coefficients = [np.append(local @ rng.standard_normal(local.shape[1]), drawn) for _ in series.spans]
-        rows, bypass = self.design.rows(series, at.denominators)[:-1], self.design.bypasses_noise[:-1]
+        rows, bypass = self.marginal.rows(at)[:-1], self.design.bypasses_noise[:-1]
 
         def combined(chosen: Array) -> Array:
             return np.concatenate(

@@ -1,6 +1,7 @@
 """The parts that transfer-function models are put together from, each with its default prior."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,18 +30,24 @@ def transient_prior(output_scale: float) -> Normal:
     return priors.positive(0.3 * output_scale, 2.0)
 
 
-def kernel_formula(structure: Structure, kernel: Kernel, indices: Array, energy: float, pattern: str) -> Formula:
-    """Register the kernel's hyperparameters, named by `pattern`, and return its covariance."""
+def _kernel_block(structure: Structure, term: Term, kernel: Kernel, indices: Array, own: Formula) -> Block:
+    """The term under the kernel, whose hyperparameters `own` gives. Where it can, the prior is made diagonal."""
+    nested = kernel.form == "nested" and not any(structure.setting.orders["F"])
+    explicit = structure.setting.explicit and isinstance(term.source, int)
+    if (nested or kernel.form == "diagonal") and not explicit:
+        variances = replace(own, function=lambda xp, values: kernel.variances(indices, own(values)))
+        return Block(replace(term, nested=nested), variances)
+    return Block(term, replace(own, function=lambda xp, v: kernel.covariance(xp, indices, own(v)), is_matrix=True))
+
+
+def _hyperparameters(structure: Structure, kernel: Kernel, indices: Array, energy: float, pattern: str) -> Formula:
+    """Register the kernel's hyperparameters, named by `pattern`. The formula gives them back their own names."""
     defaults = kernel.default_priors(indices, energy)
-    names = {
-        own: structure.parameter(pattern.format(own), given, defaults[own])
-        for own, given in kernel.hyperparameters.items()
-    }
-
-    def covariance(xp: Any, values: Values) -> Any:
-        return kernel.covariance(xp, indices, {own: values[name] for own, name in names.items()})
-
-    return Formula(covariance, tuple(names.values()), {names["variance"]: 1} if "variance" in names else {})
+    names = {own: pattern.format(own) for own in kernel.hyperparameters}
+    for own, name in names.items():
+        structure.parameter(name, kernel.hyperparameters[own], defaults[own])
+    powers = {names["variance"]: 1} if "variance" in names else {}
+    return Formula(lambda xp, values: {own: values[name] for own, name in names.items()}, tuple(names.values()), powers)
 
 
 def stable_polynomial(structure: Structure, letter: str, order: int, given: Given, suffix: str = "") -> Formula:
@@ -49,13 +56,6 @@ def stable_polynomial(structure: Structure, letter: str, order: int, given: Give
     own = given.get(letter + suffix, given.get(letter))
     name = structure.parameter(f"{letter}{suffix}_reflection", own, priors.reflection(order), f"{letter}{suffix}_order")
     return Formula(lambda xp, values: from_reflection(values[name]), (name,))
-
-
-def _linear_block(structure: Structure, term: Term, covariance: Formula, name: str, dim: dict[str, Array]) -> Block:
-    if not structure.setting.explicit:
-        return Block(term, covariance)
-    structure.priors[name], structure.coords[name] = priors.Coefficients(covariance.function, term.lags.shape), dim
-    return Block(term, None, Formula.copy(name))
 
 
 def add_input(structure: Structure, index: int, kernel: Kernel, given: Given) -> None:
@@ -73,22 +73,24 @@ def add_input(structure: Structure, index: int, kernel: Kernel, given: Given) ->
         structure.shared.append(Block(term, None, Formula.copy(name)))
         return
     energy = (series.output_scale / series.input_scale[index]) ** 2 / len(series.inputs)
-    covariance = kernel_formula(structure, kernel, knots + 1, energy, "{}" + suffix)
-    dim = {"lag" + suffix: term.lags} if structure.response == "g" else {f"{name}_order": knots}
-    structure.shared.append(_linear_block(structure, term, covariance, name, dim))
+    own = _hyperparameters(structure, kernel, knots + 1, energy, "{}" + suffix)
+    block = _kernel_block(structure, term, kernel, knots + 1, own)
+    if setting.explicit and block.covariance:
+        structure.priors[name] = priors.Coefficients(block.covariance.function, knots.shape)
+        structure.coords[name] = {"lag" + suffix: term.lags} if structure.response == "g" else {f"{name}_order": knots}
+        block = Block(term, None, Formula.copy(name))
+    structure.shared.append(block)
 
 
 def add_autoregression(structure: Structure, kernel: Kernel | None, given: Given, linear: bool) -> None:
     """A: as regressors on the lagged output where that is exact, else as parameters of the predictor."""
     order, root = structure.setting.orders["A"], structure.setting.a_root
     lags = 1 + np.arange(order)
-    if linear:
-        covariance = (
-            kernel_formula(structure, kernel, lags, 1.0, "a_{}")
-            if kernel
-            else Formula.constant(A_STD**2 * np.eye(order))
-        )
-        structure.shared.append(Block(Term(Source.OUTPUT, lags), covariance))
+    if linear and kernel:
+        own = _hyperparameters(structure, kernel, lags, 1.0, "a_{}")
+        structure.shared.append(_kernel_block(structure, Term(Source.OUTPUT, lags), kernel, lags, own))
+    elif linear:
+        structure.shared.append(Block(Term(Source.OUTPUT, lags), Formula.constant(A_STD**2)))
     elif root is None:
         structure.parameter("A", given.get("A"), Normal(0.0, A_STD, shape=(order,)), "A_order")
         structure.a = Formula(lambda xp, values: monic(values["A"]), ("A",))
@@ -144,10 +146,8 @@ def add_transients(structure: Structure, noise_order: int, given: Given) -> None
 
     def add_independent(source: Source, first: int, count: int, denominator: int | None = None) -> None:
         if count := max(min(count, series.longest - first), 0):
-            identity = np.eye(count)
-            formula = Formula(
-                lambda xp, v: v["transient_std"] ** 2 * identity, ("transient_std",), {"transient_std": 2}
-            )
+            ones = np.ones(count)
+            formula = Formula(lambda xp, v: v["transient_std"] ** 2 * ones, ("transient_std",), {"transient_std": 2})
             structure.local.append(Block(Term(source, first + np.arange(count), denominator), formula))
 
     add_independent(Source.NOISE, 0, noise_order)
@@ -171,10 +171,8 @@ def add_transients(structure: Structure, noise_order: int, given: Given) -> None
             length, max(len(knots) for knots in setting.knots) + max(setting.delays) - min(setting.delays)
         )
 
-        def covariance(xp: Any, values: Values) -> Any:
-            return _FADE.covariance(
-                xp, knots, {"variance": values["transient_std"] ** 2, "decay": values["transient_decay"]}
-            )
+        def fade(xp: Any, values: Values) -> Values:
+            return {"variance": values["transient_std"] ** 2, "decay": values["transient_decay"]}
 
-        formula = Formula(covariance, ("transient_std", "transient_decay"), {"transient_std": 2})
-        structure.local.append(Block(Term(Source.PAST, head + knots), formula))
+        own = Formula(fade, ("transient_std", "transient_decay"), {"transient_std": 2})
+        structure.local.append(_kernel_block(structure, Term(Source.PAST, head + knots), _FADE, knots, own))

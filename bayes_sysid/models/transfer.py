@@ -173,21 +173,17 @@ class TransferModel(Model):
         space = Space(structure)
         values, root = space.values(find_peaks(space, alternative.guesses, 0.05)[0].position), None
 
-        def squares(structure: Structure) -> Array:
-            (errors,), (leverages,) = structure.residuals(values)
-            weights = 1.0 if structure.series.weights is None else structure.series.weights
-            return structure.std(structure.fixed | values) ** 2 * (errors**2 + leverages) / weights
-
         def refit(weights: Array, std: float) -> Array:
             nonlocal values, root
             weighted = structure.changed(series=replace(structure.series, weights=weights), std=std)
             space = Space(weighted)
             peak = climb(space, space.position(values), root, rounds=1, tolerance=0.05)
             values, root = space.values(peak.position), peak.root
-            return squares(weighted)
+            return weighted.expected_squares(values)
 
         assert isinstance(self.innovations, noises.StudentT)
-        return fit_tails(self.innovations, structure.series.output_scale, squares(structure), refit, rounds), values
+        squares = structure.expected_squares(values)
+        return fit_tails(self.innovations, structure.series.output_scale, squares, refit, rounds), values
 
     def _advise(self, channels: Channels, output: int, problem: Problem, values: Values) -> list[str]:
         structure, name = as_structure(problem), channels.outputs[output]
@@ -200,9 +196,7 @@ class TransferModel(Model):
         part = series.excerpt(advice.EXAMINED)
         if structure.std(structure.fixed | values) > 1e-6 * series.output_scale:  # else the residuals are rounding
             examined = structure if part is series else structure.changed(series=part)
-            errors = examined.residuals(values)[0][0] / np.sqrt(
-                1.0 if structure.setting.std is None or part.weights is None else part.weights
-            )
+            errors = examined.innovations(values)
             notes += self.advise_on_residuals(errors, part, name, channels, structure.setting)
         return notes + advice.on_inputs(part, channels)
 

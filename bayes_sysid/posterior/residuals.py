@@ -68,8 +68,14 @@ def with_future_input(residuals: Array, white_input: Array, lags: int = 5) -> Co
     return _correlation(white_input, residuals, 1, lags)
 
 
+def robust_std(residuals: Array) -> float:
+    """From the 80% quantile of their sizes, which outliers hardly move and coarse quantisation leaves above zero."""
+    sizes = np.sort(np.abs(residuals[~np.isnan(residuals)]))
+    return float(sizes[int(0.8 * len(sizes))] / 1.2816) if sizes.size else 0.0
+
+
 def outlying(residuals: Array) -> float:
     """The share of the residuals' energy in samples more than five robust standard deviations out."""
     sizes = np.abs(residuals[~np.isnan(residuals)])
-    limit = 5 * np.quantile(sizes, 0.8) / 1.2816 if sizes.size else 0.0
+    limit = 5 * robust_std(residuals)
     return float((sizes[sizes > limit] ** 2).sum() / (sizes @ sizes)) if limit > 0 else 0.0

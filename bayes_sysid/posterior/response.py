@@ -62,14 +62,14 @@ class Layout:
 
         channels = self.channels
         coords: dict[str, Any] = {"draw": np.arange(len(values))} if draws else {}
-        coords["output"] = list(channels.outputs)
-        if self.per_input:
+        if channels.output_axis:
+            coords["output"] = list(channels.outputs)
+        if self.per_input and channels.input_axis:
             coords["input"] = list(channels.inputs)
         if self.axis:
             coords[self.axis] = self.values
-        array = xr.DataArray(values, coords, tuple(coords), name=self.name)
-        single = ["output"] * (not channels.output_axis) + ["input"] * (self.per_input and not channels.input_axis)
-        return array.squeeze(single, drop=True)
+        shape = [len(labels) for labels in coords.values()]
+        return xr.DataArray(np.reshape(values, shape), coords, tuple(coords), name=self.name)
 
 
 class Response:

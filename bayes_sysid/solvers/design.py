@@ -33,6 +33,8 @@ class Term:
     """An input's index, or a `Source`."""
     lags: Array
     denominator: int | None = None
+    nested: bool = False
+    """Whether the prior is on the steps between consecutive coefficients, the last of which steps down to zero."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,22 @@ class Design:
             knots.regressors(self._filtered(term, series, denominators), term.lags, series.bounds, out[rows])
             if series.has_levels and isinstance(term.source, int):
                 out[rows] += np.outer(knots.areas(term.lags), settled_level(term, series, denominators))
+        return out
+
+    def accumulated(self, rows: Array) -> Array:
+        """Turn, in place, the rows (..., size, samples) of each nested term into those of its steps."""
+        for term, span in self.layout:
+            if term.nested:
+                np.cumsum(rows[..., span, :], axis=-2, out=rows[..., span, :])
+        return rows
+
+    def from_steps(self, shared: Array) -> Array:
+        """The shared coefficients, along the first axis, where those of nested terms are given as steps."""
+        out = shared.copy()
+        for term, span in self.layout[len(self.local) :]:
+            if term.nested:
+                own = slice(span.start - self.local_size, span.stop - self.local_size)
+                out[own] = shared[own][::-1].cumsum(axis=0)[::-1]
         return out
 
     def pullback(self, series: Series, denominators: Sequence[Array], rows_bar: Array) -> list[Array]:

@@ -13,56 +13,78 @@ from scipy.linalg import blas, lapack
 from bayes_sysid.support.linalg import factor
 from bayes_sysid.support.types import Array
 
-_NEGLIGIBLE = 1e-12  # a coefficient whose prior adds less than this, over the noise variance, counts as zero
 _GRAM_LIMIT = 1e11  # past this ratio of signal to noise energy, products of the data lose the noise to rounding
 
 
-class _Step:
-    """The leading coefficients of one block integrated out, under the prior `root` @ `root`.T and unit noise.
+def root_of(prior: Array) -> Array:
+    """Of a covariance matrix, or of the vector that stands for a diagonal one."""
+    return np.sqrt(np.maximum(prior, 0.0)) if prior.ndim == 1 else factor(prior)
 
-    `rest` is what remains of the block's rows from `first` on: a Gram matrix, or on the stable path rows again.
+
+def _times(root: Array, rows: Array, transposed: bool = False) -> Array:
+    if root.ndim == 1:
+        return (root * rows.T).T
+    return (root.T if transposed else root) @ rows
+
+
+class _Step:
+    """The leading coefficients of one block integrated out, under the prior with this root and unit noise.
+
+    `rest` is what remains of the other rows: a Gram matrix, or on the stable path rows again. If `whole`, it covers
+    the leading rows too, where the gradient needs them.
     """
 
-    def __init__(self, block: Array, root: Array, first: int, stable: bool) -> None:
+    def __init__(self, block: Array, root: Array, whole: bool, stable: bool) -> None:
         self.root, self.stable = root, stable
-        size, rank = root.shape
+        size, rank = root.shape[0], root.shape[-1]
+        first = 0 if whole and root.ndim == 2 else size
         self._skipped = size - first
         if rank == 0:
-            self.upper, self.cross = np.empty((0, 0)), np.empty((0, len(block) - first))
+            self.lower, self.cross = np.empty((0, 0)), np.empty((0, len(block) - first))
             self.rest = block[first:] if stable else block[first:, first:]
         elif stable:
             stacked = np.zeros((block.shape[1] + rank, rank + len(block) - first), order="F")
-            stacked[:-rank, :rank], stacked[:-rank, rank:] = block[:size].T @ root, block[first:].T
+            stacked[:-rank, :rank], stacked[:-rank, rank:] = _times(root, block[:size], True).T, block[first:].T
             stacked[-rank:, :rank] = np.eye(rank)
-            triangle = np.linalg.qr(stacked, mode="r")
-            self.upper, self.cross, self.rest = triangle[:rank, :rank], triangle[:rank, rank:], triangle[rank:, rank:].T
+            upper = np.linalg.qr(stacked, mode="r")
+            self.lower, self.cross, self.rest = upper[:rank, :rank].T, upper[:rank, rank:], upper[rank:, rank:].T
         else:
-            half = root.T @ block[:size]
-            precision = half[:, :size] @ root
-            precision.ravel()[:: rank + 1] += 1
-            lower, failed = lapack.dpotrf(precision.T, lower=True, overwrite_a=True)
+            half = _times(root, block[:size], True)
+            precision = half[:, :size] * root if root.ndim == 1 else half[:, :size] @ root
+            precision.flat[:: rank + 1] += 1
+            self.lower, failed = lapack.dpotrf(precision.T, lower=True, overwrite_a=True)
             if failed:
                 raise np.linalg.LinAlgError
-            self.upper = lower.T
-            self.cross = blas.dtrsm(1.0, lower, half[:, first:].T, side=1, lower=True, trans_a=1).T
+            self.cross = blas.dtrsm(1.0, self.lower, half[:, first:].T, side=1, lower=True, trans_a=1).T
             self.rest = block[first:, first:] - self.cross.T @ self.cross
-        self.log_determinant = 2 * np.log(np.abs(self.upper.diagonal())).sum()
+        self.log_determinant = 2 * np.log(np.abs(self.lower.diagonal())).sum()
 
     @property
     def remainder(self) -> Array:
         """`rest` without the rows that were integrated out."""
         return self.rest[self._skipped :] if self.stable else self.rest[self._skipped :, self._skipped :]
 
+    def _standard_mean(self, later: Array) -> Array:
+        target = -self.cross[:, self._skipped :] @ later
+        return lapack.dtrtrs(self.lower, target, lower=True, trans=1)[0] if len(target) else target
+
     def solve(self, later: Array) -> Array:
         """The coefficients' conditional mean, given the weights `later` of the remaining rows."""
-        target = self.cross[:, self._skipped :] @ later
-        return -self.root @ (lapack.dtrtrs(self.upper.T, target, lower=True, trans=1)[0] if len(target) else target)
+        return _times(self.root, self._standard_mean(later))
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return lapack.dtrtri(self.lower, lower=True)[0] if self.lower.size else self.lower
 
     def covariance_root(self) -> Array:
-        return blas.dtrsm(1.0, self.upper.T, self.root, side=1, lower=True, trans_a=1) if self.upper.size else self.root
+        return _times(self.root, self._inverse.T)
 
     def prior_gradient(self, later: Array) -> Array:
         """With respect to the prior covariance, given a root `later` of the remaining weights' second moment."""
+        if self.root.ndim == 1:
+            mean, inverse = self._standard_mean(later), self._inverse
+            excess = np.einsum("ij,ij->i", mean, mean) + np.einsum("ij,ij->j", inverse, inverse) - 1
+            return 0.5 * excess / np.maximum(self.root**2, 1e-290)
         size = self._skipped
         gram = self.rest[:size] @ self.rest.T if self.stable else self.rest[:size]
         pull = gram[:, size:] @ later
@@ -79,7 +101,7 @@ class Solution:
     grams : list of (rows, rows) arrays
         ``block @ block.T``.
     local, shared : arrays
-        Prior covariances of each experiment's own coefficients and of the shared ones.
+        Prior covariances of each experiment's own coefficients and of the shared ones. A vector stands for a diagonal.
     std : float
         σ.
     samples : int
@@ -104,11 +126,10 @@ class Solution:
         self.std, self.samples = std, samples
         self._priors = local / std**2, shared / std**2
         energies = sum(gram.diagonal() for gram in grams)
-        influence = np.concatenate([local.diagonal(), shared.diagonal(), [1.0]]) * energies / std**2
-        total = influence.sum()
+        variances = [prior if prior.ndim == 1 else prior.diagonal() for prior in self._priors]
+        total = np.concatenate([*variances, [std**-2.0]]) @ energies
         if not np.isfinite(total):
             raise FloatingPointError
-        self._kept = influence[: len(local)] > _NEGLIGIBLE, influence[len(local) : -1] > _NEGLIGIBLE
         try:
             self._integrate(blocks, grams, total > _GRAM_LIMIT if stable is None else stable, differentiate)
         except np.linalg.LinAlgError:
@@ -116,14 +137,14 @@ class Solution:
 
     def _integrate(self, blocks: list[Array], grams: list[Array], stable: bool, differentiate: bool) -> None:
         local, shared = self._priors
-        self._stable, self._parts = stable, blocks if stable else grams
+        parts = blocks if stable else grams
         self._local = []
         if len(local):
-            root = factor(local, self._kept[0])
-            self._local = [_Step(part, root, 0 if differentiate else len(local), stable) for part in self._parts]
-        parts = [step.remainder for step in self._local] or self._parts
-        self._joined = parts[0] if len(parts) == 1 else np.hstack(parts) if stable else sum(parts[1:], parts[0])
-        self._shared = _Step(self._joined, factor(shared, self._kept[1]), 0 if differentiate else len(shared), stable)
+            root = root_of(local)
+            self._local = [_Step(part, root, differentiate, stable) for part in parts]
+        parts = [step.remainder for step in self._local] or parts
+        joined = parts[0] if len(parts) == 1 else np.hstack(parts) if stable else sum(parts[1:], parts[0])
+        self._shared = _Step(joined, root_of(shared), differentiate, stable)
         left = self._shared.remainder
         self.misfit = max(float((left**2).sum() if stable else left[0, 0]), 0.0)
         """yᵀ (I + X K Xᵀ / σ²)⁻¹ y."""
@@ -141,19 +162,10 @@ class Solution:
         return self._local[experiment].solve(np.append(self.mean, -1.0)) if self._local else np.empty(0)
 
     @cached_property
-    def _top(self) -> Array:
-        """The weights (mean, -1) / σ as a column."""
-        return np.append(self.mean, -1.0)[:, None] / self.std
-
-    @cached_property
     def _moment(self) -> Array:
-        step = self._shared
-        if step.root.shape[1] < np.count_nonzero(self._priors[1].diagonal()):
-            # What is negligible for the evidence still has its prior spread.
-            step = _Step(self._joined, factor(self._priors[1]), len(step.root), self._stable)
-        root = step.covariance_root()
+        root = self._shared.covariance_root()
         moment = np.zeros((len(root) + 1, root.shape[1] + 1))
-        moment[:-1, :-1], moment[:, -1:] = root, self._top
+        moment[:-1, :-1], moment[:, -1] = root, np.append(self.mean, -1.0) / self.std
         return moment
 
     def moment(self, experiment: int | None = None) -> Array:
@@ -165,7 +177,7 @@ class Solution:
         if experiment is None or not self._local:
             return self._moment
         step = self._local[experiment]
-        size, rank = step.root.shape
+        size, rank = len(step.root), len(step.lower)
         moment = np.zeros((size + len(self._moment), rank + self._moment.shape[1]))
         moment[:size, :rank], moment[:size, rank:] = step.covariance_root(), step.solve(self._moment)
         moment[size:, rank:] = self._moment
@@ -174,7 +186,7 @@ class Solution:
     def gradient(self) -> tuple[Array, Array, float]:
         """Of the log evidence, with respect to the local and shared covariances and to σ."""
         local, shared = self._priors
-        local_bar = sum((step.prior_gradient(self._moment) for step in self._local), np.zeros_like(local))
+        local_bar = sum((step.prior_gradient(self._moment) for step in self._local), np.zeros(local.shape))
         shared_bar = self._shared.prior_gradient(np.array([[1 / self.std]]))
         scaling = np.vdot(local_bar, local) + np.vdot(shared_bar, shared)
         std_bar = (self.misfit / self.std**2 - self.samples - 2 * scaling) / self.std

@@ -22,7 +22,7 @@ class Arguments:
 
     local: Array
     shared: Array
-    """Prior covariances of the coefficients."""
+    """Prior covariances of the coefficients. A vector stands for a diagonal."""
     std: float
     denominators: list[Array] = field(default_factory=list)
     a: Array = field(default_factory=lambda: ONE)
@@ -55,17 +55,21 @@ class Marginal:
 
     @cached_property
     def _reduced(self) -> tuple[list[Array], list[Array], float]:
-        roots = reduce(self.design, self.series, self._depth or 0)
+        roots = [self.design.accumulated(root) for root in reduce(self.design, self.series, self._depth or 0)]
         log_determinant = Whitener(self.series, ONE, ONE, ONE, self.series.weights).log_determinant
         return roots, [root[0] @ root[0].T for root in roots], log_determinant
 
     @cached_property
     def _constant_rows(self) -> Array:
-        return self.design.rows(self.series)
+        return self.design.accumulated(self.design.rows(self.series))
+
+    def rows(self, at: Arguments) -> Array:
+        """The regressors and the output. Only a design without denominators has nested terms."""
+        return self._constant_rows if self._constant else self.design.rows(self.series, at.denominators)
 
     def _pass(self, at: Arguments, keep: bool = False) -> tuple[Array, Whitener, Array, Array]:
         """One pass over the samples: the rows, the whitener, the innovations and the white rows."""
-        rows = self._constant_rows if self._constant else self.design.rows(self.series, at.denominators)
+        rows = self.rows(at)
         weights = self.series.weights if at.weights is None else at.weights
         whitener = Whitener(self.series, at.a, at.c, at.d, weights, keep)
         innovations = whitener.innovations(rows, whitener.numerators(self.design.bypasses_noise))
@@ -127,6 +131,13 @@ class Marginal:
         bar.denominators = self.design.pullback(self.series, at.denominators, rows_bar)
         return value, bar
 
+    def errors(self, at: Arguments) -> Array:
+        """The white residuals at the posterior mean, in the output's units, and zero where not scored."""
+        solution, white = self.evaluate(at)[1], self._pass(at)[3]
+        mean = solution.mean if at.mean is None else solution.mean + at.mean
+        weights = (np.concatenate([-solution.local_mean(e), -mean, [1.0]]) for e in range(len(self.series.spans)))
+        return np.concatenate([own @ white[:, span] for own, span in zip(weights, self.series.spans, strict=True)])
+
     def _projected(self, at: Arguments) -> tuple[Whitener, Array]:
         """Rows whose last is minus the white residual over σ, and whose others' squares add up to the leverages."""
         _, whitener, _, white = self._pass(at)
@@ -134,10 +145,10 @@ class Marginal:
         blocks, solution = self._solve([white[:, span] for span in spans], at, False, reduced=False)
         return whitener, np.hstack([solution.moment(e).T @ block for e, block in enumerate(blocks)])
 
-    def residuals(self, at: Arguments) -> tuple[Array, Array]:
-        """The white residuals over σ, and their leverages. Both are zero where not scored."""
-        projected = self._projected(at)[1]
-        return -projected[-1], np.einsum("it,it->t", projected[:-1], projected[:-1])
+    def leverages(self, at: Arguments) -> Array:
+        """The variance of each white fitted value, over σ²."""
+        rows = self._projected(at)[1][:-1]
+        return np.einsum("it,it->t", rows, rows)
 
     def leave_one_out(self, at: Arguments) -> Array:
         """log p(y_t | every other sample) at the scored samples, from the diagonal of the precision of y."""
