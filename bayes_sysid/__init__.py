@@ -14,6 +14,7 @@ from bayes_sysid.posterior.roots import Roots
 from bayes_sysid.posterior.validation import Validation
 from bayes_sysid.solvers import regression
 from bayes_sysid.solvers.excitation import excitation_order
+from bayes_sysid.storage import load
 from bayes_sysid.support.errors import DataError, DataWarning, ModelWarning
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Validation",
     "excitation_order",
     "kernels",
+    "load",
     "noise",
     "read",
     "regression",

@@ -1,0 +1,161 @@
+"""The file: ArviZ's groups, and one more for the rest of a posterior."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_sysid.posterior.contents import Contents, Realised, Table
+from bayes_sysid.posterior.result import Posterior
+from bayes_sysid.storage.manifest import Packer, unpack
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.files import PathLike, replacing
+from bayes_sysid.support.lazy import Lazy
+from bayes_sysid.support.types import Array
+from bayes_sysid.support.versions import versions
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 1
+_FORMAT = "bayes_sysid posterior"
+_GROUP = "bayes_sysid"
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_PACKED = ("data", "account", "centres", "tables", "draws")
+
+
+def save(post: Posterior, path: PathLike) -> Path:
+    """Write the whole posterior to one netCDF file, which `load` and ArviZ open.
+
+    Parameters
+    ----------
+    post : Posterior
+    path : str or path
+        An existing file is replaced only once the new one is complete.
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> from bayes_sysid.storage import save
+    >>> save(bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example(), method="pem"), "heater.nc").name
+    'heater.nc'
+    """
+    with replacing(path) as draft:
+        tree = _as_tree(post.contents.portable())
+        encoding = {node.path: {name: _encoding(node[name]) for name in node.data_vars} for node in tree.subtree}
+        tree.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
+    return Path(path).expanduser()
+
+
+def _encoding(variable: Any) -> dict[str, Any]:
+    """Compression also gives every chunk a checksum."""
+    return {"zlib": True, "complevel": 1, "shuffle": True} if variable.size else {}
+
+
+def _legal(names: Iterable[str]) -> dict[str, str]:
+    """Distinct names that netCDF takes. A user's parameter may be called anything."""
+    found: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        legal = re.sub(r"^\W|[/\x00-\x1f]|\s$|^$", "_", name)
+        while legal in ("chain", "draw", *found.values()):
+            legal += "_"
+        found[name] = legal
+    return found
+
+
+def _as_tree(contents: Contents) -> xr.DataTree:
+    import xarray as xr
+
+    from bayes_sysid.posterior.tree import as_tree
+
+    mosaic, variables = contents.realised.value
+    legal = _legal([*variables, *(dim for table in variables.values() for dim in table.coords)])
+    renamed = {
+        legal[name]: Table(table.values, {legal[dim]: labels for dim, labels in table.coords.items()})
+        for name, table in variables.items()
+    }
+    tree = as_tree(replace(contents, realised=Lazy.of(Realised(mosaic, renamed))), lambda: np.empty(0))
+    tree = tree.drop_nodes("posterior_predictive")  # it follows from the rest
+
+    packer = Packer()
+    manifest = {name: packer.pack(getattr(contents, name)) for name in _PACKED} | {
+        "mosaic": packer.pack(mosaic),
+        "variables": [[name, legal[name], packer.pack(table.coords)] for name, table in variables.items()],
+        "sample_stats": packer.pack(contents.sample_stats),
+        "models": [packer.model(model) for model in contents.models],
+    }
+    arrays = {"manifest": np.frombuffer(json.dumps(manifest, allow_nan=False).encode(), np.uint8), **packer.pools()}
+    tree[_GROUP] = xr.Dataset({name: (f"{name}_index", values) for name, values in arrays.items()})
+    tree.attrs = {"format": _FORMAT, "format_version": FORMAT_VERSION, "versions": json.dumps(versions())}
+    return tree
+
+
+def load(path: PathLike) -> Posterior:
+    """Read a posterior that `Posterior.save` wrote. No code from the file is run, and the file is not kept open.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Posterior
+        It gives the same responses, predictions, summary and validation as the one that was saved.
+
+    Raises
+    ------
+    DataError
+        If the file is damaged, holds something else, or is of a newer format.
+    OSError
+        If it is missing or cannot be opened.
+
+    Examples
+    --------
+    >>> post = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example(), method="pem")
+    >>> bs.load(post.save("heater.nc")).summary() == post.summary()
+    True
+    """
+    import h5py
+
+    path = Path(path).expanduser()
+    foreign = f"{path.name} is not a saved posterior. Give a file that post.save wrote."
+    with path.open("rb") as handle:  # one that cannot be opened raises the usual OSError
+        if not _SIGNATURE.startswith(handle.read(len(_SIGNATURE))):
+            raise DataError(foreign)
+        try:
+            with h5py.File(handle, "r") as file:
+                if str(file.attrs.get("format")) != _FORMAT:
+                    raise DataError(foreign)
+                if (version := int(np.ravel(file.attrs["format_version"])[0])) > FORMAT_VERSION:
+                    raise DataError(
+                        f"{path.name} has format version {version}, and this release reads up to version "
+                        f"{FORMAT_VERSION}. Upgrade bayes-sysid."
+                    )
+                return Posterior(_contents(file))
+        except (DataError, MemoryError):
+            raise
+        except Exception as error:  # HDF5 raises a dozen types for a damaged file
+            raise DataError(f"{path.name} is truncated or damaged ({error}). Copy it or save it again.") from error
+
+
+def _contents(file: Any) -> Contents:
+    def by_draw(name: str) -> Array:
+        values = file[name][()]
+        return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+    pools = {name: file[_GROUP][name][()] for name in ("float64", "int64") if name in file[_GROUP]}
+    manifest = json.loads(file[_GROUP]["manifest"][()].tobytes())
+    parts = {name: unpack(node, pools) for name, node in manifest.items()}
+    variables = {name: Table(by_draw(f"posterior/{legal}"), coords) for name, legal, coords in parts.pop("variables")}
+    realised = Lazy.of(Realised(parts.pop("mosaic"), variables))
+    pointwise = Lazy.of(by_draw("log_likelihood/y")) if "log_likelihood" in file else None
+    return Contents(realised=realised, pointwise=pointwise, **parts)
