@@ -21,7 +21,7 @@ def read(
     source: Any,
     *,
     inputs: Key | Sequence[Key] | None,
-    outputs: Key | Sequence[Key],
+    outputs: Key | Sequence[Key] | None,
     time: Key | Sequence[Key] | None = None,
     dt: float | None = None,
     u_before: Any = None,
@@ -43,7 +43,7 @@ def read(
     inputs, outputs : str, int or list of them
         Columns by name or by position from 0. A list gives the signals an axis, shape (samples, signals); a single
         column gives shape (samples,). Case and spaces do not matter, and ``"Level"`` finds ``"Level (m)"``.
-        ``inputs=None`` reads a time series.
+        ``inputs=None`` reads a time series. ``outputs=None`` reads inputs to simulate, with one output of NaN.
     time : str, int or list of two, optional
         The column of numbers or date stamps that gives `dt`, or a date column and a time-of-day column. Stamps give
         `dt` in seconds. Without `time` and `dt`, a DataFrame's index serves if it holds dates or durations.
@@ -98,7 +98,8 @@ def read(
     if not is_file and time is None and dt is None and source.index.dtype.kind in "mM":
         time = source.shape[1]
     dt = None if dt is None else checks.as_period(dt)
-    u_keys, y_keys = _keys("inputs", inputs, 0, limits.INPUTS), _keys("outputs", outputs, 1, limits.OUTPUTS)
+    u_keys = _keys("inputs", inputs, 0, limits.INPUTS)
+    y_keys = [] if outputs is None and u_keys else _keys("outputs", outputs, 1, limits.OUTPUTS)
     keys = u_keys + y_keys + _keys("time", time, 0, 2)
     path = Path(source).expanduser() if is_file else None
     prefix = f"{path.name}: " if path else ""
@@ -121,6 +122,7 @@ def read(
             u_before = mending.input_before(u, samples, rows, notes)
         u, y = mending.on_grid(u, y, samples, rows, u_columns, notes)
         u_named, y_named = _named(u, u_columns, inputs, "u"), _named(y, y_columns, outputs, "y")
+        y_named = np.full(len(u), np.nan) if y_named is None else y_named
         data = Data(u=u_named, y=y_named, dt=dt or 1.0, u_before=u_before, time_unit=unit)
     except DataError as error:
         raise DataError(f"{prefix}{error}") from error.__cause__

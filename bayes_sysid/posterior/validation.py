@@ -68,6 +68,10 @@ class Validation:
         The log one-step predictive density, summed over the samples.
     whiteness, independence : float
         p-values: of the residuals being white, and of their being uncorrelated with past inputs.
+    simulations : list of Response
+        One for each record.
+    auto, cross : list
+        For each output, the residuals' correlation with their own past, and a list of those with each input.
     passed : bool
     verdict : str
 
@@ -81,7 +85,7 @@ class Validation:
     """
 
     def __init__(self, mosaic: Mosaic, records: list[Data], simulations: list[Response], horizons: Sequence[int]):
-        self._channels, self._simulation = records[0].channels, simulations[0]
+        self._channels, self.simulations = records[0].channels, simulations
         horizons = sorted({1, *horizons})
 
         def joined(parts: list[Array]) -> Array:  # with gaps between the experiments, so no lag reaches across
@@ -103,17 +107,17 @@ class Validation:
         errors = np.where(np.abs(below - 0.5) < 0.4999, special.ndtri(below), (y - predicted[0]) / scale)
         errors = errors.clip(-(limit := np.maximum(4 * np.nanmedian(np.abs(errors), axis=1, keepdims=True), 4)), limit)
         inputs = [residuals.prewhitened(u) for u in joined([record.inputs.T for record in records])]
-        self._auto = [residuals.whiteness(error) for error in errors]
-        self._cross = [[residuals.with_past_input(error, u) for u in inputs] for error in errors]
+        self.auto = [residuals.whiteness(error) for error in errors]
+        self.cross = [[residuals.with_past_input(error, u) for u in inputs] for error in errors]
         self._counts = seen.sum(axis=1)
         self._scores = {
             "simulation fit (%)": fit(simulated),
             **{f"{k}-step prediction fit (%)": fit(mean) for k, mean in zip(horizons, predicted, strict=True)},
             "coverage of the 95% band": (np.abs(below - 0.5) <= 0.475).sum(axis=1) / self._counts,
             "log score": np.where(seen, np.log(np.maximum(density, 1e-300)), 0.0).sum(axis=1),
-            "whiteness (p)": np.array([test.p_value for test in self._auto]),
+            "whiteness (p)": np.array([test.p_value for test in self.auto]),
             "independence of the inputs (p)": np.array(
-                [min([1.0] + [len(row) * t.p_value for t in row]) for row in self._cross]
+                [min([1.0] + [len(row) * t.p_value for t in row]) for row in self.cross]
             ),
         }
         own = [values if self._channels.output_axis else float(values[0]) for values in self._scores.values()]
@@ -125,12 +129,12 @@ class Validation:
 
     def _findings(self, output: int) -> list[str]:
         found = []
-        if any(test.exceeds(_LEVEL / len(self._cross[output]), 0.05) for test in self._cross[output]):
+        if any(test.exceeds(_LEVEL / len(self.cross[output]), 0.05) for test in self.cross[output]):
             found.append(
                 "The residuals still follow the input, so part of the response is missed: "
                 "try a higher order, another delay or bs.identify."
             )
-        if self._auto[output].exceeds(_LEVEL, 0.1):
+        if self.auto[output].exceeds(_LEVEL, 0.1):
             found.append(
                 "The residuals are not white, so the bands may be too narrow: "
                 "try a richer noise model, such as noise=bs.noise.ARMA(2, 1)."
@@ -157,7 +161,7 @@ class Validation:
         """For each output, the simulation of the first record over the measurements, and the residual correlations."""
         from bayes_sysid.plots.validation import plot_validation
 
-        return plot_validation(self._simulation.plot, self._auto, self._cross, self._channels.inputs)
+        return plot_validation(self.simulations[0].plot, self.auto, self.cross, self._channels.inputs)
 
     def __repr__(self) -> str:
         rows = [[name, *(f"{value:.4g}" for value in values)] for name, values in self._scores.items()]
