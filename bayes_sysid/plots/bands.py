@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 from bayes_sysid.plots.canvas import MEASURED, MODEL, grid, label, visible
 from bayes_sysid.support.types import Array
 
+_WIDEST = 10  # of a band that is shown whole, over the range of its median
+
 
 class Band(NamedTuple):
     middle: Array
@@ -32,9 +34,25 @@ def plot_bands(
         else:
             draw_band(panel, x, band, legend)
             panel.set(xscale=scales[0], yscale=scales[1])
+            _frame(panel, band)
         label(panel, "" if x is None else x_label, band.label, band.title)
     axes[0, 0].legend(fontsize="small")
     return axes.item() if axes.size == 1 else axes.squeeze()
+
+
+def _frame(panel: Axes, band: Band) -> None:
+    """Keep the median readable where a few unstable draws take the band far away."""
+    if panel.get_yscale() == "log":
+        if np.diff(np.log10(panel.get_ylim()))[0] < 1:  # within a decade, 5 x 10^-1 reads worse than 0.5
+            panel.yaxis.set(major_formatter="{x:g}", minor_formatter="{x:g}")
+        return
+    held = band.middle if band.measured is None else np.append(band.middle, band.measured)
+    low, high = np.nanmin(held), np.nanmax(held)
+    span = max(high - low, float(np.quantile(band.high - band.low, 0.2)))
+    if len(panel.collections) == 1 and 0 < _WIDEST * span < band.high.max() - band.low.min():
+        panel.set_ylim(
+            max(low - 2 * span, band.low.min() - span / 10), min(high + 2 * span, band.high.max() + span / 10)
+        )
 
 
 def draw_band(panel: Axes, x: Array, band: Band, legend: str) -> None:

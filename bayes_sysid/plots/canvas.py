@@ -1,8 +1,8 @@
 """Figures, colours and labels that all plots share."""
 
+import textwrap
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,6 +11,7 @@ from bayes_sysid.support.types import Array
 
 MODEL, MEASURED, INPUT, ALERT = "#1f6fb2", "#333333", "#c4661f", "#b3261e"
 _POINTS = 4000
+_CHARACTERS = 14  # to the inch
 
 
 def grid(rows: int, columns: int = 1, ax: Any = None, height: float = 3.0, **options: Any) -> tuple[Figure, Array]:
@@ -20,6 +21,8 @@ def grid(rows: int, columns: int = 1, ax: Any = None, height: float = 3.0, **opt
         if axes.size != rows * columns:
             raise ValueError(f"This plot needs {rows} x {columns} axes, and ax holds {axes.size}.")
         return axes.flat[0].figure, axes.reshape(rows, columns)
+    import matplotlib.pyplot as plt
+
     size = (max(6.8, 3.8 * columns), max(3.4, height * rows))
     return plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained", **options)
 
@@ -29,10 +32,16 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def _wrapped(text: str, width: float) -> str:
+    return textwrap.fill(text, max(int(width), 18), max_lines=3, placeholder=" …")
+
+
 def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
-    ax.set(xlabel=literal(x), ylabel=literal(y))
+    """Long names are wrapped to the panel's size, so that they neither collide nor leave the figure."""
+    width, height = _CHARACTERS * ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    ax.set(xlabel=literal(x), ylabel=literal(_wrapped(y, height)))
     if title:
-        ax.set_title(literal(title), fontsize="medium")
+        ax.set_title(literal(_wrapped(title, width)), fontsize="medium")
     ax.grid(alpha=0.25)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -44,6 +44,9 @@ def _figures(ensemble: Ensemble, length: int, angles: Array, dt: float) -> Array
         # Behind a hold, the response starts to move one sample before its first coefficient.
         _crossing(step, 1 - np.exp(-1), time) - np.maximum(delay - dt, 0),
     ]
+    unstable = ensemble.radius() >= 1
+    for index in (2, 3, 4, 6):  # these are measured against a final value, which an unstable draw lacks
+        figures[index][unstable] = np.inf
     return np.nan_to_num(np.stack(figures, axis=-1), nan=np.inf, posinf=np.inf)
 
 
@@ -61,7 +64,8 @@ def characteristics(mosaic: Mosaic, channels: Channels, prob: float) -> pd.DataF
         [mosaic.take(rows).map(lambda e: _figures(e, length, angles, channels.dt)) for rows in parts]
     )
     quantiles = np.quantile(draws, [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
-    time, rows = channels.time_unit, {}
+    time = channels.time_unit
+    rows: dict[tuple[str, str, str], tuple[Any, ...]] = {}
     for (i, output), (j, source) in ((o, u) for o in enumerate(channels.outputs) for u in enumerate(channels.inputs)):
         units = {"gain": channels.gain_unit(output, source), "delay": time, "rise time": time, "settling time": time}
         units |= {"overshoot": "%", "bandwidth": channels.frequency_unit, "time constant": time}

@@ -21,6 +21,7 @@ METHODS = {
     "pem": "prediction-error estimate",
     "iv": "instrumental-variable estimate",
 }
+_FORMATS = {"effective_points": ".0f", "ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
 _TERMS = 12  # the most that an equation shows of one polynomial
 
 
@@ -35,6 +36,11 @@ def headline(contents: Contents, gain: Response | None, prob: float = 0.95) -> l
     return [f"{account.model}: {METHODS[account.method]}", *columns(rows)]
 
 
+def figure(name: str, value: float) -> str:
+    """A criterion or a diagnostic, to the digits that mean something."""
+    return format(value, _FORMATS.get(name, ".6g"))
+
+
 def note_lines(notes: list[str]) -> list[str]:
     return [line for note in notes for line in textwrap.wrap(note, 100, initial_indent="! ", subsequent_indent="  ")]
 
@@ -44,10 +50,11 @@ def summarise(contents: Contents, gain: Response | None, notes: list[str], prob:
     sections = [headline(contents, gain, prob)]
     if account.method != "average":
         sections.append(_equations(mosaic, contents.data[0].channels, prob))
-    sections.append([f"Parameters: median [{100 * prob:g}% interval]", *columns(_parameters(variables, prob))])
+    if rows := _parameters(variables, prob):
+        sections.append([f"Parameters: median [{100 * prob:g}% interval]", *columns(rows)])
     sections.append(_candidates(account))
     for figures in (account.criteria, account.diagnostics):
-        sections.append(textwrap.wrap(", ".join(f"{name}={value:.6g}" for name, value in figures.items()), 100))
+        sections.append(textwrap.wrap(", ".join(f"{name}={figure(name, x)}" for name, x in figures.items()), 100))
     sections.append(note_lines(notes))
     return Text("\n\n".join("\n".join(section) for section in sections if section))
 

@@ -35,6 +35,10 @@ def _model_arguments(model: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name != "kernel_a" or value is not None}
 
 
+def _stable_arguments(stable: kernels.Stable) -> dict[str, Any]:
+    return {"kernel": stable.kernel, "decay": stable.hyperparameters.get("decay"), "envelope": stable.envelope}
+
+
 def _record_parts(record: Data) -> dict[str, Any]:
     whole = record.with_history()
     signals = {"u": whole.u, "y": whole.y, "u_before": whole.u_before, "history": len(whole) - len(record)}
@@ -56,6 +60,7 @@ _RECIPES: dict[str, _Recipe] = {
     **{f"noise.{kind.__name__}": (kind, _field_values, kind) for kind in _NOISES},
     **{f"kernels.{n}": (getattr(kernels, n), lambda k: k.hyperparameters, getattr(kernels, n)) for n in _KERNELS},
     "kernels.Sum": (kernels.Sum, lambda kernel: {"parts": kernel.parts}, lambda parts: kernels.Sum(*parts)),
+    "kernels.Stable": (kernels.Stable, _stable_arguments, kernels.Stable),
     "noise.Drift": (noise.Drift, lambda drift: {"innovations": drift.innovations}, noise.Drift),
     "Data": (Data, _record_parts, _record),
     "Lazy": (Lazy, lambda lazy: {"value": lazy.value}, Lazy.of),

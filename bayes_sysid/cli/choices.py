@@ -1,0 +1,96 @@
+"""From options to records and to a fit."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import bayes_sysid as bs
+from bayes_sysid.cli.arguments import UsageError
+from bayes_sysid.kernels import as_kernel
+
+READER = ("sheet", "decimal", "dayfirst", "time_format", "encoding")
+DATA = ("input", "output", "time", "dt", "u_before", "resample", *READER)
+_ORDERS = {
+    "fir": ("nb", "nk"),
+    "oe": ("nb", "nf", "nk"),
+    "arx": ("na", "nb", "nk"),
+    "armax": ("na", "nb", "nc", "nk"),
+    "bj": ("nb", "nc", "nd", "nf", "nk"),
+    "ss": ("order",),
+}
+_SAMPLER = ("draws", "tune", "chains", "target_accept", "seed")
+_MODEL = ("na", "nb", "nc", "nd", "nf", "nk", "order", "kernel", "noise", "method", *_SAMPLER)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _one_or_all(values: Any) -> Any:
+    return values[0] if isinstance(values, list | tuple) and len(values) == 1 else values
+
+
+def given(options: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: _one_or_all(value) for name in names if (value := getattr(options, name)) is not None}
+
+
+def read(path: str, options: Namespace, inputs: Any, outputs: Any, dt: float | None = None) -> bs.Data:
+    """`dt` serves if the options give neither a period nor a time column."""
+    timing = given(options, ("time", "dt")) or {"dt": None if options.resample else dt}
+    more = given(options, ("u_before", *READER))
+    data = bs.read(path, inputs=_one_or_all(inputs) if inputs else None, outputs=_one_or_all(outputs), **timing, **more)
+    return data if options.resample is None else data.resample(options.resample)
+
+
+def _noise(name: str | None, orders: dict[str, int]) -> Any:
+    heavy = bs.noise.StudentT() if name in ("student-t", "arma-t") else None
+    if name in ("arma", "arma-t"):
+        return bs.noise.ARMA(orders.get("nd", 2), orders.get("nc", 1), heavy)
+    return bs.noise.Drift() if name == "drift" else heavy
+
+
+def fitter(options: Namespace) -> Callable[[list[bs.Data]], bs.Posterior]:
+    """The fit that the options ask for. An option that it would ignore is refused."""
+    chosen, family, offset = given(options, _MODEL), options.model, not options.no_offset
+    if family == "auto":
+        if chosen:
+            raise UsageError(f"{flag(next(iter(chosen)))} needs a choice of model, such as --model fir or --model oe.")
+        return partial(bs.identify, offset=offset)
+    method, noise = chosen.pop("method", "bayes"), chosen.pop("noise", None)
+    if noise in ("arma", "arma-t", "drift") and family not in ("fir", "oe"):
+        raise UsageError(f"--model {family} has a noise model of its own. Raise its orders, or use --model fir or oe.")
+    sampler = {name: chosen.pop(name) for name in _SAMPLER if name in chosen}
+    if sampler and method != "nuts":
+        raise UsageError(f"{flag(next(iter(sampler)))} needs --method nuts.")
+    colour = {name: chosen.pop(name) for name in ("nd", "nc") if name in chosen and noise in ("arma", "arma-t")}
+    kind: Any = getattr(bs, "StateSpace" if family == "ss" else family.upper())
+    taken = (*_ORDERS[family], *["kernel"] * (family != "ss"))
+    if not options.input and family in ("arx", "armax"):
+        kind, taken = (bs.AR, ("na",)) if family == "arx" else (bs.ARMA, ("na", "nc"))
+    if unknown := [name for name in chosen if name not in taken]:
+        raise UsageError(f"--model {family} takes {', '.join(map(flag, taken))} here, and no {flag(unknown[0])}.")
+    try:
+        if "kernel" in chosen:
+            first, *others = (as_kernel(name.strip()) for name in chosen["kernel"].split("+"))
+            chosen["kernel"] = sum(others, first)
+        model = kind(**chosen, noise=_noise(noise, colour), offset=offset)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    if method == "nuts":
+        return partial(model.sample, random_seed=sampler.pop("seed", 0), **sampler)
+    return partial(model.fit, method=method)
+
+
+def command_line(options: Namespace) -> str:
+    """The command that gives the same result, without folders and without the files that it wrote."""
+    words = ["bayes-sysid", "identify", *(Path(file).name for file in options.files)]
+    for name in (*DATA, "test_fraction", "model", *_MODEL, "no_offset", "prob", "simultaneous"):
+        value = getattr(options, name)
+        if isinstance(value, bool):
+            words += [flag(name)] if value else ["--no-dayfirst"] * (name == "dayfirst")
+        elif value is not None:
+            words += [flag(name), *map(str, value if isinstance(value, list) else [value])]
+    return shlex.join(words)

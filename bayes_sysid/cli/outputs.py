@@ -1,0 +1,92 @@
+"""Where results go, and their forms for other programs: JSON and CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import json
+import math
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid.cli.arguments import UsageError
+from bayes_sysid.posterior.response import Response
+from bayes_sysid.support.files import writable, write_text
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def _same(first: Path, second: Path) -> bool:
+    return first == second or (first.exists() and second.exists() and first.samefile(second))
+
+
+def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
+    """Refuse, before any work, a path that cannot be written or that is already spoken for."""
+    taken = [(Path(os.path.realpath(Path(path).expanduser())), f"the input {path}") for path in inputs]
+    for option, path in outputs.items():
+        if path is None or (path == "-" and option in ("--json", "--csv")):
+            continue
+        if path in ("", "-"):
+            raise UsageError(f"{option} needs a file's name.")
+        target = writable(path)
+        for other, role in taken:
+            if _same(target, other):
+                raise UsageError(f"{option} {path} would overwrite {role}. Choose another name.")
+        if option == "--figure" and Path(path).suffix.lower() not in _PICTURES:
+            raise UsageError(f"--figure takes a name that ends in {', '.join(_PICTURES)}, not {path!r}.")
+        taken.append((target, f"the file of {option}"))
+
+
+def unused_name(stem: str) -> str:
+    """stem.png or, if that exists, stem-2.png and so on."""
+    names = itertools.chain([f"{stem}.png"], (f"{stem}-{number}.png" for number in itertools.count(2)))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _emit(text: str, path: str, mark: str = "") -> None:
+    if path == "-":
+        sys.stdout.write(text)
+    else:
+        write_text(path, mark + text)
+
+
+def _strict(value: Any) -> Any:
+    """JSON has neither NaN nor infinity."""
+    match value:
+        case np.generic() | np.ndarray():
+            return _strict(value.tolist())
+        case dict():
+            return {str(key): _strict(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_strict(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+    return value
+
+
+def write_json(content: Any, path: str) -> None:
+    _emit(json.dumps(_strict(content), indent=2, allow_nan=False, default=str) + "\n", path)
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) or name[:1] in "\t\r\n" else name
+
+
+def write_csv(simulation: Response, path: str, prob: float, simultaneous: bool) -> None:
+    """The time, then each output's median and the ends of its band."""
+    layout, text = simulation.layout, io.StringIO()
+    names = [f"{output} {part}" for output in layout.channels.outputs for part in ("median", "lower", "upper")]
+    csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(map(_as_text, [layout.axis_label, *names]))
+    parts = np.stack(
+        [np.reshape(p.values, layout.shape) for p in (simulation.median, *simulation.interval(prob, simultaneous))], 1
+    )
+    np.savetxt(text, np.column_stack([np.asarray(layout.values), parts.reshape(len(names), -1).T]), "%.10g", ",")
+    content = text.getvalue()
+    _emit(content, path, "" if content.isascii() else "\ufeff")  # without the mark, Excel misreads UTF-8

@@ -1,0 +1,148 @@
+"""One self-contained HTML page."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_sysid.data.channels import split_unit
+from bayes_sysid.data.record import Data, Experiments, as_experiments
+from bayes_sysid.posterior import summary
+from bayes_sysid.posterior.result import Posterior
+from bayes_sysid.posterior.validation import Validation
+from bayes_sysid.report import wording
+from bayes_sysid.support.files import PathLike, writable, write_text
+from bayes_sysid.support.versions import versions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def write_report(
+    post: Posterior,
+    path: PathLike,
+    test: Experiments | None = None,
+    prob: float = 0.95,
+    simultaneous: bool = False,
+    title: str | None = None,
+    compared: pd.DataFrame | None = None,
+    source: PathLike | Sequence[PathLike] | None = None,
+    command: str | None = None,
+) -> Path:
+    """Write one HTML page that needs no other file, no network and no scripts.
+
+    Parameters
+    ----------
+    post : Posterior
+    path : str or path
+        An existing file is replaced only once the new one is complete.
+    test : Data or list of Data, optional
+        The record to validate on. By default the fitted one, and the page says so.
+    prob : float, default 0.95
+        Of the intervals and bands.
+    simultaneous : bool, default False
+        Draw bands that hold a whole curve with that probability, rather than each point on its own.
+    title : str, optional
+    compared : DataFrame, optional
+        A table from `compare`.
+    source : str, path or list of them, optional
+        The files of the data. The page gives their names, without folders.
+    command : str, optional
+        A line that repeats the analysis, shown as it is.
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> from bayes_sysid.report import write_report
+    >>> train, test = bs.study.example().split(0.7)
+    >>> write_report(bs.OE(nb=2, nf=2, nk=2).fit(train), "heater.html", test, title="Heater 3").name
+    'heater.html'
+    """
+    import jinja2
+    import pandas as pd
+
+    writable(path)
+    if compared is not None and not isinstance(compared, pd.DataFrame):
+        raise TypeError(f"compared takes the table that bs.compare returns, not a {type(compared).__name__}.")
+    account, channels, fitted = post.contents.account, post.channels, post.contents.data
+    tested = fitted if test is None else as_experiments(test)
+    pairs = wording.by_pair(post.characteristics(prob), channels) if channels.inputs else {}
+    validation = post.validate(tested)
+    outputs, inputs = (", ".join(split_unit(n)[0] for n in names) for names in (channels.outputs, channels.inputs))
+    files = [] if source is None else source if isinstance(source, list | tuple) else [source]
+    template = resources.files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    page = environment.from_string(template).render(
+        title=title or (f"{inputs} → {outputs}" if inputs else outputs),
+        account=account,
+        method=summary.METHODS[account.method],
+        channels=channels,
+        files=", ".join(Path(file).name for file in files),  # type: ignore[arg-type]
+        today=date.today().isoformat(),
+        percent=f"{100 * prob:g}%",
+        simultaneous=simultaneous,
+        effects=[wording.effect(*pair, table, prob) for pair, table in pairs.items()],
+        characteristics=[wording.characteristics(*pair, table, prob) for pair, table in pairs.items()],
+        notes=post.notes,
+        mends=list(dict.fromkeys(note for record in (*fitted, *tested) for note in record.notes)),
+        fitted=wording.extent(fitted),
+        tested=wording.extent(tested),
+        reused=any(wording.share_samples(own, other) for own in fitted for other in tested),
+        settled=sum(record.with_history().u_before is not None for record in fitted) == len(fitted),
+        validation=validation,
+        scores=wording.scores(validation.to_dataframe()),
+        candidates=wording.candidates(account),
+        compared=None if compared is None else wording.comparison(compared),
+        diagnostics=wording.diagnostics(account),
+        summary=post.summary(prob),
+        draws=post.contents.draws,
+        fingerprint=wording.fingerprint(fitted),
+        versions=versions(),
+        command=command,
+        **_pictures(post, tested, validation, prob=prob, simultaneous=simultaneous),
+    )
+    return write_text(path, page)
+
+
+def _follows(later: Data, earlier: Data) -> bool:
+    before = later.history
+    return before is not None and np.array_equal(before.outputs, earlier.with_history().outputs, equal_nan=True)
+
+
+def _pictures(post: Posterior, tested: list[Data], validation: Validation, **band: Any) -> dict[str, Any]:
+    from bayes_sysid.report import figures
+
+    fitted, channels = post.contents.data, post.channels
+    sequels = [next((later for later in tested if _follows(later, own)), None) for own in fitted[: figures.RECORDS]]
+    found: dict[str, Any] = {"in_time": [], "in_frequency": [], "shaded": any(each is not None for each in sequels)}
+    counts = (len(channels.outputs) * max(len(channels.inputs), 1), figures.PANELS), (len(fitted), figures.RECORDS)
+    abridged = any(count > most for count, most in (*counts, (len(tested), figures.RECORDS)))
+    found["limits"] = (figures.PANELS, figures.RECORDS) if abridged else None
+
+    def side_by_side(*responses: Any) -> list[figures.Picture]:
+        return [picture for row in zip(*(figures.bands(r, **band) for r in responses), strict=True) for picture in row]
+
+    with figures.house_style():
+        found["records"] = [
+            figures.signals(own, "The data", later) for own, later in zip(fitted, sequels, strict=False)
+        ]
+        if channels.inputs:
+            bode = post.frequency_response()
+            found["in_time"] = side_by_side(post.step(), post.impulse())
+            found["in_frequency"] = side_by_side(bode.magnitude, bode.phase)
+        found["spectra"] = figures.bands(post.noise_spectrum(), **band) if not channels.inputs else []
+        # Without an input there is nothing to simulate, and the model shows in its predictions.
+        runs = validation.simulations if channels.inputs else [post.predict(record) for record in tested]
+        found["runs"] = [figures.bands(run, stretched=True, **band) for run in runs[: figures.RECORDS]]
+        found["residuals"] = figures.residuals(validation, fitted[0])
+    return found

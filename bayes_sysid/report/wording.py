@@ -1,0 +1,149 @@
+"""A posterior's figures as sentences and as the cells of tables."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from bayes_sysid.data.channels import Channels, split_unit
+from bayes_sysid.data.record import Data
+from bayes_sysid.posterior import summary
+from bayes_sysid.posterior.contents import Account
+from bayes_sysid.support.text import rounded
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CANDIDATES = 8  # of each output that are always listed
+_DIAGNOSTICS = {
+    "effective_points": ("Effective points of the importance sampling", "25 or more"),
+    "divergences": ("Divergences", "0"),
+    "r_hat": ("Largest R-hat", "1.01 or less"),
+    "ess_bulk": ("Fewest effective draws, bulk", "100 for each chain"),
+    "ess_tail": ("Fewest effective draws, tails", "100 for each chain"),
+}
+
+
+class Grid(NamedTuple):
+    """A table of text. `numeric` holds the positions of the columns that are set flush right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numeric: Sequence[int] = ()
+    caption: str = ""
+
+
+def by_pair(table: pd.DataFrame, channels: Channels) -> dict[tuple[str, str], pd.DataFrame]:
+    """`Posterior.characteristics` for each (output, input), indexed by quantity alone."""
+    pairs = [(output, source) for output in channels.outputs for source in channels.inputs]
+    flat, size = table.set_axis(table.index.get_level_values("quantity")), len(table) // len(pairs)
+    return {pair: flat.iloc[size * index : size * (index + 1)] for index, pair in enumerate(pairs)}
+
+
+def _plain(text: str) -> str:
+    """1200 for 1.2e+03, and a true minus sign."""
+    return (f"{float(text):.0f}" if "e+" in text and abs(float(text)) < 1e7 else text).replace("-", "−")
+
+
+def _estimate(row: Any) -> list[str]:
+    """Median, lower and upper end, with the digits that the interval's width calls for."""
+    values = [row["median"], row["lower"], row["upper"]]
+    finite = [value for value in values if math.isfinite(value)] or [0.0]
+    shown = iter(rounded(finite, max(finite) - min(finite)))
+    return [_plain(next(shown)) if math.isfinite(value) else "∞" for value in values]
+
+
+def characteristics(output: str, source: str, table: pd.DataFrame, prob: float) -> Grid:
+    rows = []
+    for name, row in table.iterrows():
+        median, low, high = _estimate(row)
+        rows.append([str(name).capitalize(), median, f"{low} to {high}", row["unit"]])
+    caption = f"{split_unit(source)[0]} → {split_unit(output)[0]}"
+    return Grid(["Quantity", "Median", f"{100 * prob:g}% interval", "Unit"], rows, (1, 2), caption)
+
+
+def effect(output: str, source: str, table: pd.DataFrame, prob: float) -> str:
+    """What a step in one input does to one output."""
+    (y, y_unit), (u, u_unit) = split_unit(output), split_unit(source)
+    gain, settling, overshoot = table.loc["gain"], table.loc["settling time"], table.loc["overshoot"]
+    median, low, high = _estimate(gain)
+    interval, amount = f"{100 * prob:g}% interval {low} to {high}", f"{median} {y_unit}".rstrip()
+    if not math.isfinite(settling["median"]):
+        return f"{y} is not seen to settle after a step in {u}, so its gain describes no steady state."
+    if gain["lower"] <= 0 <= gain["upper"]:
+        return f"The data do not show whether {u} has a lasting effect on {y}: the gain has the {interval}."
+    swing = f", after an overshoot of {overshoot['median']:.0f}%" * bool(overshoot["lower"] >= 2)
+    unit = settling["unit"] + "s" * (settling["unit"] in ("sample", "time unit"))
+    return (
+        f"Raising {u} by 1 {u_unit or 'unit'} changes {y} by {amount} ({interval}). "
+        f"It settles in about {_plain(format(settling['median'], '.2g'))} {unit}{swing}."
+    )
+
+
+def _cell(value: Any) -> str:
+    if value is None or (isinstance(value, Real) and math.isnan(value)):
+        return "–"
+    if isinstance(value, float):
+        return _plain(f"{value:.1f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}")
+    return str(value)
+
+
+def scores(table: pd.DataFrame) -> Grid:
+    """`Validation.to_dataframe`, with a column for each output."""
+    rows = [[name[0].upper() + name[1:], *map(_cell, table[name])] for name in map(str, table)]
+    return Grid(["Score", *table.index], rows, range(1, 1 + len(table)))
+
+
+def comparison(table: pd.DataFrame) -> Grid:
+    """A table from `compare`."""
+    rows = [[str(name), *map(_cell, values)] for name, *values in table.itertuples()]
+    numeric = [index for index, kind in enumerate(table.dtypes, 1) if kind.kind in "fiu"]
+    return Grid(["Name", *(str(name).replace("_", " ").capitalize() for name in table)], rows, numeric)
+
+
+def candidates(account: Account) -> list[Grid]:
+    """For each output, the best of the models that were averaged."""
+    grids = []
+    for output in dict.fromkeys(row["output"] for row in account.candidates):
+        own = [row for row in account.candidates if row["output"] == output]
+        best = [row for place, row in enumerate(own) if place < _CANDIDATES or row["weight"] >= 0.01]
+        rows = [[row["description"], f"{row['weight']:.1%}", _cell(row["log_evidence"])] for row in best]
+        caption = f"{split_unit(output)[0]}: {'the best' if len(best) < len(own) else 'all'} of {len(own)} candidates"
+        grids.append(Grid(["Model", "Weight", "Log evidence"], rows, (1, 2), caption))
+    return grids
+
+
+def diagnostics(account: Account) -> Grid:
+    rows = []
+    for name, value in account.diagnostics.items():
+        meaning, wanted = _DIAGNOSTICS.get(name, (name.replace("_", " ").capitalize(), ""))
+        rows.append([meaning, summary.figure(name, value), wanted])
+    return Grid(["Check", "Value", "Wanted"], rows, (1,))
+
+
+def extent(records: Sequence[Data]) -> str:
+    missing = sum(int(np.isnan(record.outputs).sum()) for record in records)
+    experiments = f" in {len(records)} experiments" * (len(records) > 1)
+    return f"{sum(map(len, records))} samples{experiments}" + f" (missing outputs: {missing})" * (missing > 0)
+
+
+def fingerprint(records: Sequence[Data]) -> str:
+    """Of the samples, so that a reader can tell whether they have the same ones."""
+    digest = hashlib.sha256()
+    for record in records:
+        for signals in (record.inputs, record.outputs):
+            digest.update(np.where(np.isnan(signals), np.nan, signals).astype("<f8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def share_samples(first: Data, second: Data) -> bool:
+    """Whether the two hold the same stretch of one experiment."""
+    ends = [len(record.with_history()) for record in (first, second)]
+    start, stop = max(ends[0] - len(first), ends[1] - len(second)), min(ends)
+    own, other = (record.with_history().outputs[start:stop] for record in (first, second))
+    return start < stop and np.array_equal(own, other, equal_nan=True)
