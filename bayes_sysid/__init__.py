@@ -12,6 +12,8 @@ from bayes_sysid.posterior.response import FrequencyResponse, Response
 from bayes_sysid.posterior.result import Posterior
 from bayes_sysid.posterior.roots import Roots
 from bayes_sysid.posterior.validation import Validation
+from bayes_sysid.selection.compare import compare
+from bayes_sysid.selection.identify import identify
 from bayes_sysid.solvers import regression
 from bayes_sysid.solvers.excitation import excitation_order
 from bayes_sysid.storage import load
@@ -39,7 +41,9 @@ __all__ = [
     "Response",
     "Roots",
     "Validation",
+    "compare",
     "excitation_order",
+    "identify",
     "kernels",
     "load",
     "noise",

@@ -64,11 +64,18 @@ class Tails:
         return {name: np.array([point[name] for point in points])[chosen] for name in ("noise_std", "nu")}
 
 
-def fit_tails(given: noise.StudentT, output_scale: float, squares: Array, refit: Refit, rounds: int = 25) -> Tails:
-    """Expectation-maximisation, from the squared innovations of a first fit."""
+def fit_tails(
+    given: noise.StudentT, output_scale: float, squares: Array, refit: Refit, rounds: int = 25, resolution: float = 0.0
+) -> Tails:
+    """Expectation-maximisation, from the squared innovations of a first fit.
+
+    `resolution` is the sensor's step. Its rounding error is added to every square: a run of equal readings would
+    otherwise pass for a perfect fit, and every change of the reading for an outlier.
+    """
     peak: Peak | None = None
     weights = np.ones(len(squares))
     for index in range(rounds + 1):
+        squares = squares + resolution**2 / 12
         space = Space(_Spread(given, output_scale, squares))
         start = space.position({"noise_std": np.sqrt(np.nanmedian(squares))}) if peak is None else peak.position
         peak = climb(space, start)
@@ -83,3 +90,14 @@ def fit_tails(given: noise.StudentT, output_scale: float, squares: Array, refit:
     curvature = float(np.clip(np.nansum(weights - 2 * weights**2 * z / (nu + 1)) / np.nansum(weights), 0.1, 1))
     gaussian = -0.5 * np.nansum(np.log(2 * np.pi * std**2 / (weights * curvature)) + z * weights * curvature)
     return Tails(weights, std, nu, curvature, cloud.log_evidence - float(gaussian), space, cloud)
+
+
+def heavy_tail_odds(output_scale: float, squares: Array, resolution: float) -> float:
+    """The log Bayes factor of Student-t against Gaussian innovations, if these are their squares."""
+    squares = squares + resolution**2 / 12
+
+    def log_mass(nu: float | None) -> float:
+        space = Space(_Spread(noise.StudentT(nu=nu), output_scale, squares))
+        return climb(space, space.position({"noise_std": np.sqrt(np.nanmean(squares))})).log_mass
+
+    return log_mass(None) - log_mass(1e6)

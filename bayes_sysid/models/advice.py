@@ -11,6 +11,7 @@ from bayes_sysid.support.types import Array
 
 EXAMINED = 20_000
 """Samples of a long record whose residuals are looked at."""
+OR_IDENTIFY = ", or use bs.identify(data)"
 
 
 def on_residuals(
@@ -30,7 +31,7 @@ def on_residuals(
         remedy = "Raise the orders of the noise model" if coloured else "Add noise=bs.noise.ARMA(2, 1)"
         notes.append(
             f"The residuals of {name!r} are far from white (correlation {np.abs(own.values).max():.2f}), "
-            f"so the bands are too narrow. {remedy}, or use bs.identify(data)."
+            f"so the bands are too narrow. {remedy}{OR_IDENTIFY}."
         )
     for u, source in zip(series.absolute_inputs(), channels.inputs, strict=True):
         white = residuals.prewhitened(u)
@@ -42,7 +43,7 @@ def on_residuals(
         elif not not_white and residuals.with_past_input(errors, white).exceeds(1e-5, 0.2):
             notes.append(
                 f"The residuals of {name!r} still follow {source!r}, so part of the response is missed. "
-                "Raise the orders, leave nk out, or use bs.identify(data)."
+                f"Raise the orders or try another delay{OR_IDENTIFY}."
             )
     return notes
 

@@ -80,7 +80,7 @@ class FIR(TransferModel):
             raise DataError("FIR needs an input, and these data have none. For a time series use bs.AR or bs.ARMA.")
         return per_input("kernel", self.kernel or TC(), inputs)
 
-    def _unknowns(self, inputs: int) -> int:
+    def unknowns(self, inputs: int) -> int:
         self._given_knots(inputs)
         return self.colour.nc + self.colour.nd
 

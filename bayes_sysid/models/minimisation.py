@@ -163,7 +163,7 @@ def by_prediction_errors(
         found = replace(found, errors=found.errors / np.sqrt(weights))
         return found.errors**2
 
-    tails = fit_tails(innovations, series.output_scale, found.errors**2, refit)
+    tails = fit_tails(innovations, series.output_scale, found.errors**2, refit, resolution=series.resolution)
     refit(tails.gaussian_weights, tails.std)
     log_likelihood = tails.space.likelihood.evaluate({"noise_std": tails.std, "nu": tails.nu})[0]
     return replace(found, tails=tails, log_likelihood=log_likelihood)

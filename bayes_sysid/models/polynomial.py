@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,13 @@ from bayes_sysid.support.types import Values
 
 _HIGHEST = 8  # of an order that is left open
 _KERNEL_ORDER = 30  # of an open order that a kernel regularises
+
+
+class _Optimum(NamedTuple):
+    deviance: float
+    """From the unbiased variance of the errors, so that a longer unknown past is no advantage."""
+    bic: float
+    polynomials: Polynomials
 
 
 class Polynomial(TransferModel):
@@ -112,7 +119,7 @@ class Polynomial(TransferModel):
         b = [filled(kernel.size if order is None else order, self.kernel is not None) for order, kernel in pairs]
         return orders | {"B": b, "F": [filled(order) for order in per_input("nf", self.nf, inputs)]}
 
-    def _unknowns(self, inputs: int) -> int:
+    def unknowns(self, inputs: int) -> int:
         orders = self._orders(inputs, 1, 4)
         if not inputs and (self.nb or self.nf or ("nb" in self._shown and type(self) is not Polynomial)):
             raise DataError(f"{type(self).__name__} needs an input, and these data have none. Use bs.AR or bs.ARMA.")
@@ -125,40 +132,46 @@ class Polynomial(TransferModel):
         orders = self._orders(len(delays), open_order, series.samples)
         return Setting(series, delays, tuple(np.arange(count) for count in orders["B"]), orders)
 
+    def _optimum(self, series: Series, delays: Delays, order: int, known: list[Polynomials], starts: int) -> _Optimum:
+        structure = self.structure(self._setting(series, delays, order))
+        objective = objective_of(structure)
+        run = optima(structure, objective, known, starts, quick=starts < 5)[0]
+        variance = objective.variance(run.loss) + (noises.FLOOR * series.output_scale) ** 2
+        deviance = series.samples * np.log(variance)
+        return _Optimum(
+            deviance, deviance + objective.size * (np.log(series.samples) - 1), objective.unpack(run.parameters)
+        )
+
+    def bic(self, series: Series) -> float:
+        """Up to a constant, from a quick search, for a model whose orders are all given."""
+        delays = tuple(delay or 0 for delay in per_input("nk", self.nk, len(series.inputs)))
+        return self._optimum(series, delays, 1, [], 4).bic
+
     def _search(self, series: Series) -> tuple[list[tuple[Setting, float]], list[Polynomials]]:
         """The plausible settings with their log prior weights, and the best polynomials met on the way."""
-        inputs, known = len(series.inputs), []
-        search, order, record = DelaySearch(series, per_input("nk", self.nk, inputs)), 2, np.inf
-
-        def variance(delays: Delays, order: int, starts: int) -> tuple[float, int]:
-            """Of the prediction errors, unbiased; and the number of parameters."""
-            nonlocal record
-            structure = self.structure(self._setting(series, delays, order))
-            objective = objective_of(structure)
-            run = optima(structure, objective, known, starts, quick=starts < 5)[0]
-            found = objective.variance(run.loss) + (noises.FLOOR * series.output_scale) ** 2
-            if found < record:
-                record, known[:] = found, [objective.unpack(run.parameters)]
-            return found, objective.size
+        inputs, order = len(series.inputs), 2
+        search = DelaySearch(series, per_input("nk", self.nk, inputs))
+        best: list[_Optimum] = []
 
         def score(delays: Delays) -> float:
-            return -series.samples / 2 * np.log(variance(delays, order, 2 if known else 5)[0])
+            found = self._optimum(series, delays, order, [each.polynomials for each in best], 2 if best else 5)
+            best[:] = [min([*best, found], key=lambda each: each.deviance)]
+            return -found.deviance / 2
 
-        is_open = self._orders(inputs, 1, series.samples) != self._orders(inputs, 2, series.samples)
-        if is_open:
+        if self._orders(inputs, 1, series.samples) != self._orders(inputs, 2, series.samples):
             search.sweep(score, wide=True)
-            criteria = []
+            tried: list[_Optimum] = []
             for order in range(1, _HIGHEST + 1):
-                record, known[:] = np.inf, []
-                found, count = variance(search.best, order, 5)
-                criteria.append(series.samples * np.log(found) + count * (np.log(series.samples) - 1))
-                if order > np.argmin(criteria) + 2 or 3 * count > series.samples:
+                tried.append(self._optimum(series, search.best, order, [], 5))
+                if order > np.argmin([each.bic for each in tried]) + 2 or 10 * order > series.samples:
                     break
-            order, record, known[:] = 1 + int(np.argmin(criteria)), np.inf, []
+            order = 1 + int(np.argmin([each.bic for each in tried]))
+            best[:] = [tried[order - 1]]
         search.sweep(score, wide=True)
         if len(search.open) > 1:
             search.sweep(score, wide=False)
-        return [(self._setting(series, delays, order), weight) for delays, weight in search.shortlist(8)], known
+        settings = [(self._setting(series, delays, order), weight) for delays, weight in search.shortlist(8)]
+        return settings, [each.polynomials for each in best]
 
     def explore(self, series: Series) -> list[Alternative]:
         part = series.excerpt(SEARCHED)

@@ -85,7 +85,7 @@ class TransferModel(Model):
     def _kernels(self, inputs: int) -> list[Kernel]: ...
 
     @abstractmethod
-    def _unknowns(self, inputs: int) -> int:
+    def unknowns(self, inputs: int) -> int:
         """How many parameters have only a weak prior."""
 
     @abstractmethod
@@ -98,7 +98,7 @@ class TransferModel(Model):
 
     def series(self, experiments: list[Data], output: int) -> Series:
         inputs = len(experiments[0].input_names)
-        unknowns = self._unknowns(inputs) + (len(experiments) if self.offset == "each" else bool(self.offset))
+        unknowns = self.unknowns(inputs) + (len(experiments) if self.offset == "each" else bool(self.offset))
         series = prepare(experiments, output, self.offset, self.innovations, unknowns, "offset" not in self.priors)
         for delay in per_input("nk", self.nk, inputs):
             if delay is not None and delay >= series.longest - 1:
@@ -183,7 +183,8 @@ class TransferModel(Model):
 
         assert isinstance(self.innovations, noises.StudentT)
         squares = structure.expected_squares(values)
-        return fit_tails(self.innovations, structure.series.output_scale, squares, refit, rounds), values
+        series = structure.series
+        return fit_tails(self.innovations, series.output_scale, squares, refit, rounds, series.resolution), values
 
     def _advise(self, channels: Channels, output: int, problem: Problem, values: Values) -> list[str]:
         structure, name = as_structure(problem), channels.outputs[output]

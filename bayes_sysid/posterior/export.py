@@ -26,11 +26,11 @@ def point_estimate(contents: Contents) -> list[Ensemble]:
     for first in sorted({int(tile.outputs[0]) for tile in mosaic.tiles}):
         tiles = [tile for tile in mosaic.tiles if tile.outputs[0] == first]
         central = tiles[0].ensemble.central() if len(tiles) == 1 else None
-        found.append(_most_typical(tiles, min(mosaic.memory, 5000)) if central is None else central)
+        found.append(most_typical(tiles, min(mosaic.memory, 5000)) if central is None else central)
     return found
 
 
-def _most_typical(tiles: list[Tile], length: int) -> Ensemble:
+def most_typical(tiles: list[Tile], length: int) -> Ensemble:
     own = Mosaic([Tile(tile.ensemble, tile.draws, np.arange(len(tile.outputs))) for tile in tiles])
     pulses = own.map(lambda ensemble: ensemble.impulse(length) * ensemble.input_scale[:, None])
     distance = 0.0

@@ -62,12 +62,12 @@ class Layout:
 
         channels = self.channels
         coords: dict[str, Any] = {"draw": np.arange(len(values))} if draws else {}
+        if self.axis:  # first, as time is in the data
+            coords[self.axis], values = self.values, np.moveaxis(values, -1, int(draws))
         if channels.output_axis:
             coords["output"] = list(channels.outputs)
         if self.per_input and channels.input_axis:
             coords["input"] = list(channels.inputs)
-        if self.axis:
-            coords[self.axis] = self.values
         shape = [len(labels) for labels in coords.values()]
         return xr.DataArray(np.reshape(values, shape), coords, tuple(coords), name=self.name)
 
@@ -75,8 +75,8 @@ class Layout:
 class Response:
     """A response or another quantity of a posterior, as labelled arrays with credible bands.
 
-    The dims are ``output`` and ``input``, where the data had such an axis, then ``time`` (in the data's unit) or
-    ``omega`` (radians per that unit). Nothing is computed until it is read.
+    The dims are ``time`` (in the data's unit) or ``omega`` (radians per that unit), then ``output`` and ``input``
+    where the data had such an axis. Nothing is computed until it is read.
 
     Examples
     --------

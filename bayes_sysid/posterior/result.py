@@ -126,7 +126,7 @@ class Posterior(Responses):
 
     @property
     def delay(self) -> xr.DataArray:
-        """The posterior probability of each ``nk``, with the dims ([output, input,] nk)."""
+        """The posterior probability of each ``nk``, with the dims (nk[, output, input])."""
         from bayes_sysid.posterior.response import Layout
 
         nk = self._mosaic.map(lambda ensemble: ensemble.delays())

@@ -19,7 +19,7 @@ class Roots:
 
     Attributes
     ----------
-    draws : DataArray, dims (draw, [output, input,] root)
+    draws : DataArray, dims (draw, root[, output, input])
         Complex, in order of falling modulus. NaN where a draw has fewer roots than others.
 
     Examples

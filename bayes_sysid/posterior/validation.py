@@ -96,7 +96,7 @@ class Validation:
         if ((~np.isnan(y)).sum(axis=1) < 3).any():
             raise DataError("Validation needs at least 3 measured samples of each output. Use simulate without them.")
         density, below, scale, *predicted = joined([_one_step(mosaic, record, horizons) for record in records])
-        simulated = joined([np.asarray(each.median).reshape(len(y), -1) for each in simulations])
+        simulated = joined([np.asarray(each.median).reshape(-1, len(y)).T for each in simulations])
         seen = ~np.isnan(y)
 
         def fit(estimate: Array) -> Array:

@@ -60,6 +60,12 @@ class Series:
     def has_levels(self) -> bool:
         return bool(self.levels.any())
 
+    @cached_property
+    def resolution(self) -> float:
+        """The step between the sensor's readings, if they often repeat, and else zero."""
+        steps = np.abs(np.diff(self.y[self.observed]))
+        return float(np.quantile(steps[steps > 0], 0.1)) if 0.02 < np.mean(steps == 0) < 1 else 0.0
+
     def along_time(self, per_experiment: Array) -> Array:
         return np.repeat(per_experiment, np.diff(self.bounds), axis=-1)
 

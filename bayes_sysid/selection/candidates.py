@@ -1,0 +1,250 @@
+"""The models that `identify` weighs for one output, tried in an order that spends time on the promising ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bayes_sysid import kernels, noise
+from bayes_sysid.data.channels import Channels
+from bayes_sysid.inference.importance import log_sum
+from bayes_sysid.inference.mixture import Drawn, Mixture, Plan
+from bayes_sysid.inference.problem import Alternative
+from bayes_sysid.inference.tails import Tails, fit_tails, heavy_tail_odds
+from bayes_sysid.lti.knots import is_dense
+from bayes_sysid.models.base import Offset
+from bayes_sysid.models.delays import delay_prior
+from bayes_sysid.models.families import ARMA, ARMAX, ARX, OE
+from bayes_sysid.models.fir import FIR
+from bayes_sysid.models.polynomial import Polynomial
+from bayes_sysid.models.transfer import SEARCHED, TransferModel, as_structure
+from bayes_sysid.posterior.ensemble import Ensemble
+from bayes_sysid.selection.modal import Population, Sample, noise_log_prior
+from bayes_sysid.solvers.series import Series
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.types import Array
+
+# Prior probabilities. Each family's is split evenly among its members.
+_MODAL, _KERNEL, _POLYNOMIAL, _HEAVY_TAILS = 0.5, 0.25, 0.25, 0.5
+_KERNELS = (kernels.DC(), kernels.SS(), kernels.Oscillating(), kernels.TC() + kernels.Oscillating())
+_ORDERS = 10
+_HOPELESS = 15.0  # a family whose first member is this far behind in log evidence gets no more time
+_WORTH_INTEGRATING = 5.0
+
+
+@dataclass
+class Candidate:
+    model: TransferModel
+    status: str
+    order: int | None = None
+    description: str = ""
+    log_prior: float = 0.0
+    log_evidence: float | None = None
+    draw: Callable[[int, np.random.Generator], Ensemble] | None = None
+    """Set for those that enter the average."""
+    plan: Plan | None = None
+    tails: Tails | None = None
+
+    @property
+    def log_mass(self) -> float:
+        return -np.inf if self.log_evidence is None else self.log_prior + self.log_evidence
+
+
+def _one(values: Array) -> int | tuple[int, ...]:
+    return int(values[0]) if len(set(values.tolist())) == 1 else tuple(values.tolist())
+
+
+class Search:
+    """Sums of modes come first, since their chains explore orders, delays and noise colour all at once. The kernel and
+    polynomial models then take the delay and the noise that the chains found."""
+
+    def __init__(
+        self, series: Series, output: int, channels: Channels, offset: Offset, tick: Callable[[], object]
+    ) -> None:
+        self.series, self.output, self.channels, self.offset, self._tick = series, output, channels, offset, tick
+        self.candidates: list[Candidate] = []
+        self.errors: Array | None = None
+        """The innovations of the sums of modes, on the part of the record that they saw."""
+        self._part, self._inputs = series.excerpt(SEARCHED), len(series.inputs)
+        self._tails: Tails | None = None
+        self._structure: Array | None = None
+        with self._guarded(OE(offset=offset) if self._inputs else ARMA(offset=offset), "sums of modes"):
+            self._modal()
+        if self._inputs:
+            self._kernels()
+        self._polynomials()
+        self._integrate()
+
+    @contextmanager
+    def _guarded(self, model: TransferModel, description: str = "") -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # one candidate's failure must not cost the others
+            kind = "skipped" if isinstance(error, DataError) else "failed"
+            self.candidates.append(Candidate(model, f"{kind}: {error or type(error).__name__}", None, description))
+        self._tick()
+
+    @property
+    def _best(self) -> float:
+        return max((candidate.log_mass for candidate in self.candidates), default=-np.inf)
+
+    def _noise(self, nd: int, nc: int, heavy: bool) -> noise.Noise | None:
+        innovations = noise.StudentT() if heavy else None
+        return noise.ARMA(int(nd), int(nc), innovations) if nd or nc else innovations
+
+    def _modal(self) -> None:
+        part = self._part
+        gaussian = Population(part, self.offset, None, self._tick)
+
+        def squares(weights: Array | None = None, std: float = 0.0) -> Array:
+            return np.mean(gaussian.innovations(weights, std) ** 2, axis=0)
+
+        first = squares()
+        odds = heavy_tail_odds(part.output_scale, first, part.resolution)
+        found = [(gaussian, *gaussian.finish())] if odds < 4 else []
+        if odds > 0:
+            tails = fit_tails(noise.StudentT(), part.output_scale, first, squares, 8, part.resolution)
+            heavy = Population(part, self.offset, tails, self._tick)
+            found.append((heavy, *heavy.finish()))
+        for population, sample, _, log_evidence in found:
+            self._add_modal(population, sample, log_evidence)
+        population, sample, self.errors, _ = max(found, key=lambda entry: entry[3])
+        structures = sample.structures()
+        settings, group, counts = np.unique(
+            structures[:, self._inputs :], axis=0, return_inverse=True, return_counts=True
+        )
+        orders = np.median(structures[group == counts.argmax(), : self._inputs], axis=0).astype(int)
+        self._structure, self._tails = np.append(orders, settings[counts.argmax()]), population.tails
+
+    def _add_modal(self, population: Population, sample: Sample, log_evidence: float) -> None:
+        inputs, heavy = self._inputs, population.tails is not None
+        structures, group, counts = np.unique(sample.structures(), axis=0, return_inverse=True, return_counts=True)
+        systems = population.systems(sample, np.random.default_rng(0))
+        for index, (structure, count) in enumerate(zip(structures, counts, strict=True)):
+            orders, delays, (nd, nc) = np.split(structure, [inputs, 2 * inputs])
+            colour = self._noise(nd, nc, heavy)
+            model: Polynomial
+            if inputs:
+                model = OE(nb=_one(orders), nf=_one(orders), nk=_one(delays), noise=colour, offset=self.offset)
+            else:
+                model = ARMA(na=int(nd), nc=int(nc), noise=self._noise(0, 0, heavy), offset=self.offset)
+            candidate = Candidate(
+                model, "screened on a part of the record", int(orders.sum()), f"{model!r} as a sum of modes"
+            )
+            if self._part is self.series:
+                log_prior = population.log_prior(structure)
+                candidate.status, candidate.tails = "averaged", population.tails
+                candidate.log_prior = float(np.log(_MODAL * _HEAVY_TAILS)) + log_prior
+                candidate.log_evidence = log_evidence + float(np.log(count / counts.sum())) - log_prior
+                candidate.draw = partial(_draw_modes, systems, np.flatnonzero(group == index))
+            self.candidates.append(candidate)
+
+    def _shared(self, share: float, own_colour: bool = False) -> tuple[dict, float]:
+        """The arguments that follow from the chains, and the log prior of a candidate that takes them."""
+        log_prior = float(np.log(share * _HEAVY_TAILS))
+        if self._structure is None:
+            return {"offset": self.offset}, log_prior
+        delays, (nd, nc) = self._structure[self._inputs : -2], self._structure[-2:]
+        log_prior += float(np.log(delay_prior(self._part)[delays]).sum()) + (
+            0.0 if own_colour else noise_log_prior(nd, nc)
+        )
+        colour = self._noise(*((0, 0) if own_colour else (nd, nc)), self._tails is not None)
+        return {"offset": self.offset, "noise": colour} | ({"nk": _one(delays)} if self._inputs else {}), log_prior
+
+    def _try(
+        self, model: TransferModel, log_prior: float, order: int | None, like: Plan | None = None
+    ) -> Candidate | None:
+        """Laplace's estimate of the evidence. `like` is a plan whose lengths and weights to take over."""
+        with self._guarded(model):
+            if model.unknowns(self._inputs) + 3 > self.series.samples:
+                raise DataError("too few samples")
+            if like is None:
+                plan = model.plan(
+                    self.series, self.output, self.channels, self._tails if self._part is self.series else None
+                )
+            else:
+                problem, values = like.best
+                start = {name: value for name, value in values.items() if not name.startswith(("variance", "decay"))}
+                plan = replace(
+                    like, alternatives=[Alternative(model.structure(as_structure(problem).setting), 0.0, [start])]
+                )
+            found = Candidate(
+                model, "screened out", order, "", log_prior, log_sum(plan.log_masses), None, plan, plan.tails
+            )
+            if not np.isfinite(found.log_mass):
+                raise FloatingPointError("its evidence is not finite")
+            self.candidates.append(found)
+            return found
+        return None
+
+    def _is_hopeful(self, candidate: Candidate | None) -> bool:
+        return candidate is not None and candidate.log_mass > self._best - _HOPELESS
+
+    def _kernels(self) -> None:
+        shared, log_prior = self._shared(_KERNEL / (1 + len(_KERNELS)))
+        first = self._try(FIR(kernel=kernels.TC(), **shared), log_prior, None)
+        for kernel in _KERNELS:
+            model = FIR(kernel=kernel, **shared)
+            if first is None or first.plan is None or not self._is_hopeful(first):
+                self.candidates.append(Candidate(model, "skipped: the TC kernel was far behind"))
+                continue
+            knots = as_structure(first.plan.best[0]).setting.knots
+            if kernel.is_smooth or (self._inputs == 1 and is_dense(knots[0])):
+                self._try(model, log_prior, None, first.plan)
+            else:
+                self.candidates.append(Candidate(model, "skipped: for one input and a short response only"))
+
+    def _polynomials(self) -> None:
+        shared, log_prior = self._shared(_POLYNOMIAL / 3 / _ORDERS, own_colour=True)
+        if not self._inputs:
+            self._by_bic(lambda n: ARMA(na=n, nc=0, **shared), log_prior)
+            self._by_bic(lambda n: ARMA(na=n, nc=n, **shared), log_prior)
+            return
+        plain, own = self._shared(_POLYNOMIAL / 3 / _ORDERS)
+        self._by_bic(lambda n: OE(nb=n, nf=n, **plain), own)
+        arx = self._by_bic(lambda n: ARX(na=n, nb=n, **shared), log_prior)
+        if self._is_hopeful(arx) or (self._structure is not None and self._structure[-2:].any()):
+            self._by_bic(lambda n: ARMAX(na=n, nb=n, nc=n, **shared), log_prior)
+
+    def _by_bic(self, make: Callable[[int], Polynomial], log_prior: float) -> Candidate | None:
+        """Raise the order until BIC has failed to fall twice, and try the best order only."""
+        part, criteria = replace(self._part, weights=self._tails and self._tails.gaussian_weights), []
+        for order in range(1, _ORDERS + 1):
+            criteria.append(np.inf)
+            with self._guarded(model := make(order)):
+                if order > 1 and model.unknowns(self._inputs) > part.samples / 4:
+                    break
+                criteria[-1] = model.bic(part)
+            if order > np.argmin(criteria) + 2:
+                break
+        best = 1 + int(np.argmin(criteria))
+        for order in (order for order, value in enumerate(criteria, 1) if np.isfinite(value) and order != best):
+            self.candidates.append(Candidate(make(order), "screened out by BIC", order))
+        return self._try(make(best), log_prior, best) if np.isfinite(criteria[best - 1]) else None
+
+    def _integrate(self) -> None:
+        for candidate in sorted((each for each in self.candidates if each.plan), key=lambda each: -each.log_mass):
+            averaged = [each.log_mass for each in self.candidates if each.draw]
+            if candidate.plan is None or (
+                averaged and candidate.log_mass < log_sum(np.array(averaged)) - _WORTH_INTEGRATING
+            ):
+                continue
+            with self._guarded(candidate.model):
+                mixture = Mixture.integrated(candidate.plan)
+                if averaged and mixture.effective < 10:
+                    candidate.status = "failed: importance sampling did not converge"
+                    continue
+                candidate.status, candidate.log_evidence = "averaged", mixture.log_evidence
+                candidate.draw = partial(_draw_mixture, mixture)
+
+
+def _draw_modes(systems: Ensemble, rows: Array, count: int, rng: np.random.Generator) -> Ensemble:
+    return systems.take(np.resize(rng.permutation(rows), count))
+
+
+def _draw_mixture(mixture: Mixture, count: int, rng: np.random.Generator) -> Ensemble:
+    return Drawn.at(mixture.points(count), rng, shuffle=False, tails=mixture.plan.tails).systems

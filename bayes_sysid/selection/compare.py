@@ -1,0 +1,104 @@
+"""Posteriors side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_sysid.data.record import Data, Experiments
+from bayes_sysid.inference.importance import normalised
+from bayes_sysid.posterior.result import Posterior
+from bayes_sysid.support.errors import DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_INTEGRALS = ("bayes", "nuts", "average")
+_LOWER_IS_BETTER = {"log_evidence": False, "aic": True, "bic": True, "fpe": True}
+_HELD_OUT = {"log_score": False, "simulation_fit": False, "prediction_fit": False}
+
+
+def compare(
+    posteriors: Mapping[str, Posterior], test: Experiments | None = None, criterion: str | None = None
+) -> pd.DataFrame:
+    """Rank posteriors of the same data.
+
+    Parameters
+    ----------
+    posteriors : dict of str to Posterior
+    test : Data or list of Data, optional
+        Held-out data. They add the columns ``log_score`` (log one-step predictive density), ``simulation_fit`` and
+        ``prediction_fit`` (percent, one step ahead) and ``coverage`` (of the 95% one-step band).
+    criterion : str, optional
+        The column to rank by: "log_evidence", "aic", "bic", "fpe", "log_score", "simulation_fit" or "prediction_fit".
+        By default the evidence, if every posterior's is an integral over proper priors, and else the log score.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by name, best first. ``probability`` is each model's posterior probability under equal priors.
+        ``attrs["criterion"]`` names the column that ranked them.
+
+    Examples
+    --------
+    >>> data = bs.study.example()
+    >>> table = bs.compare({"arx": bs.ARX(na=2, nb=2, nk=2).fit(data), "oe": bs.OE(nb=2, nf=2, nk=2).fit(data)})
+    >>> table["probability"].round(2).to_dict()
+    {'oe': 1.0, 'arx': 0.0}
+    """
+    import pandas as pd
+
+    if (
+        not isinstance(posteriors, Mapping)
+        or not posteriors
+        or not all(isinstance(p, Posterior) for p in posteriors.values())
+    ):
+        raise ValueError(
+            'Pass a dict of results, as in bs.compare({"oe": bs.OE().fit(data), "fir": bs.FIR().fit(data)}).'
+        )
+    (first, reference), *others = posteriors.items()
+    for name, post in others:
+        if not _same(reference.contents.data, post.contents.data):
+            raise DataError(f"{first!r} and {name!r} were fitted to different data. Fit both to the same record.")
+    directions = _LOWER_IS_BETTER | _HELD_OUT
+    if criterion is not None and criterion not in directions:
+        raise ValueError(f"Unknown criterion {criterion!r}. Choose one of {list(directions)}.")
+    points = [name for name, post in posteriors.items() if post.method not in _INTEGRALS]
+    criterion = criterion or ("log_score" if points and test is not None else "log_evidence")
+
+    table = pd.DataFrame([_row(post, test) for post in posteriors.values()], pd.Index(list(posteriors), name="name"))
+    if lacking := [name for name in posteriors if criterion not in table or np.isnan(table.loc[name, criterion])]:
+        usable = [column for column in directions if column in table and table[column].notna().all()]
+        remedy = "Pass test= data" + (f", or one of {usable} as criterion=" if usable else "")
+        raise ValueError(
+            f"There is no {criterion} to rank {lacking} by, as the evidence of a point estimate does not count. {remedy}."
+        )
+    if not points:
+        table.insert(2, "probability", normalised(table["log_evidence"].to_numpy()))
+    table = table.sort_values(criterion, ascending=directions[criterion], kind="stable").dropna(axis=1, how="all")
+    table.attrs["criterion"] = criterion
+    return table
+
+
+def _same(first: list[Data], second: list[Data]) -> bool:
+    """The evidence is a density of the outputs, so models may differ in the inputs that they use, if not in their values."""
+
+    def agree(one: Data, other: Data) -> bool:
+        common = set(one.input_names) & set(other.input_names)
+        pairs = [(one.inputs[:, one.input_names.index(n)], other.inputs[:, other.input_names.index(n)]) for n in common]
+        same_inputs = all(np.array_equal(*pair) for pair in pairs)
+        return same_inputs and np.array_equal(one.outputs, other.outputs, equal_nan=True)
+
+    return len(first) == len(second) and all(map(agree, first, second))
+
+
+def _row(post: Posterior, test: Experiments | None) -> dict[str, Any]:
+    row = {"method": post.method, "log_evidence": post.log_evidence if post.method in _INTEGRALS else np.nan}
+    row |= {name: post.criteria.get(name, np.nan) for name in ("aic", "bic", "fpe")}
+    if test is not None:
+        result = post.validate(test, horizons=[1])
+        row |= {"log_score": np.sum(result.log_score), "simulation_fit": np.mean(result.simulation_fit)}
+        row |= {"prediction_fit": np.mean(result.prediction_fit[1]), "coverage": np.mean(result.coverage)}
+    return row

@@ -1,0 +1,142 @@
+"""One posterior averaged over models."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from bayes_sysid.data.channels import Channels
+from bayes_sysid.data.record import Experiments, as_experiments
+from bayes_sysid.inference.importance import log_sum, normalised, resample
+from bayes_sysid.models import advice
+from bayes_sysid.models.base import Offset, announce, weights_table, working
+from bayes_sysid.models.polynomial import Polynomial
+from bayes_sysid.models.transfer import SEARCHED
+from bayes_sysid.posterior.contents import DRAWS, Account, Contents, Realised, Table
+from bayes_sysid.posterior.ensemble import Ensemble, Mosaic, Tile
+from bayes_sysid.posterior.export import most_typical
+from bayes_sysid.posterior.result import Posterior
+from bayes_sysid.selection.candidates import Candidate, Search
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.lazy import Lazy
+from bayes_sysid.support.progress import progress
+from bayes_sysid.support.types import Array
+
+_LISTED = 1e-3  # the least weight of a sum of modes that is listed under its own name
+
+
+def identify(data: Experiments, offset: Offset = True, progressbar: bool = True) -> Posterior:
+    """A posterior averaged over structures, orders, kernels, delays and noise models, with nothing to choose.
+
+    Each output is treated on its own. The same data always give the same result.
+
+    Parameters
+    ----------
+    data : Data or list of Data
+    offset : bool or "each", default True
+        Estimate a constant in the output: one for all experiments, or one for each.
+    progressbar : bool, default True
+
+    Returns
+    -------
+    Posterior
+        Its ``candidates`` list what was tried, with weights and models.
+
+    Examples
+    --------
+    >>> post = bs.identify(bs.study.example())
+    >>> round(float(post.gain().median), 1), int(post.delay.idxmax())
+    (0.5, 2)
+    >>> post.candidates["model"][0]
+    OE(nb=..., nk=2)
+    """
+    experiments = as_experiments(data)
+    channels, simplest = experiments[0].channels, Polynomial(offset=offset)
+    series = [simplest.series(experiments, output) for output in range(len(channels.outputs))]
+    tiles, rows, models, notes, weights, log_evidence = [], [], [], [], [], 0.0
+    with working("", show=False), progress("Identifying", show=progressbar) as bar:
+        for output, own in enumerate(series):
+            bar.set_description(f"Identifying output {output + 1} of {len(series)}", refresh=False)
+            search = Search(own, output, channels, offset, bar.update)
+            ranked, shares, total = _weigh(search)
+            found = _tiles(ranked, shares, output)
+            tiles, log_evidence = tiles + found, log_evidence + total
+            for rank, (candidate, share) in enumerate(zip(ranked, shares, strict=True), 1):
+                if share >= _LISTED or not candidate.description or rank <= 20 or candidate.status.startswith("failed"):
+                    rows.append(_row(candidate, channels.outputs[output], rank, share))
+                    models.append(candidate.model)
+            notes += _advise(search, ranked[0], most_typical(found, 500), channels)
+            weights.append(ranked[0].tails.weights if ranked[0].tails else np.where(own.scored, 1.0, np.nan))
+    account = Account(
+        "identify",
+        "average",
+        log_evidence,
+        settings={"offset": offset},
+        notes=list(dict.fromkeys(notes)),
+        candidates=rows,
+    )
+    mosaic = Mosaic(tiles)
+    realised = Lazy(lambda: Realised(mosaic, _variables(mosaic, channels)))
+    return announce(Contents(experiments, account, realised, tables=weights_table(experiments, weights), models=models))
+
+
+def _weigh(search: Search) -> tuple[list[Candidate], Array, float]:
+    """The candidates, best first; their weights; and the log evidence of the average."""
+    ranked = sorted(search.candidates, key=lambda each: (each.draw is None, -each.log_mass))
+    if ranked[0].draw is None:
+        reasons = "; ".join(dict.fromkeys(each.status for each in ranked if ":" in each.status))
+        raise DataError(f"No model could be fitted to {search.channels.outputs[search.output]!r}: {reasons}")
+    masses = np.array([each.log_mass if each.draw else -np.inf for each in ranked])
+    return ranked, normalised(masses), log_sum(masses)
+
+
+def _row(candidate: Candidate, output: str, rank: int, weight: float) -> dict:
+    return {
+        "output": output,
+        "rank": rank,
+        "description": candidate.description or repr(candidate.model),
+        "weight": float(weight),
+        "log_evidence": candidate.log_evidence,
+        "order": candidate.order,
+        "status": candidate.status,
+    }
+
+
+def _tiles(ranked: list[Candidate], shares: Array, output: int) -> list[Tile]:
+    """Draws from each candidate by its weight, in random order. Those of one shape share a tile."""
+    rng, groups = np.random.default_rng(output), defaultdict(list)
+    for index, count in zip(*np.unique(resample(shares, DRAWS), return_counts=True), strict=True):
+        candidate = ranked[index]
+        assert candidate.draw is not None
+        groups[id(candidate.plan or candidate.tails)].append(candidate.draw(count, rng))
+    ensembles: list[Ensemble] = [group[0].join(group) for group in groups.values()]
+    places = np.split(rng.permutation(DRAWS), np.cumsum([len(ensemble) for ensemble in ensembles]))
+    return [Tile(ensemble, own, np.array([output])) for ensemble, own in zip(ensembles, places, strict=False)]
+
+
+def _advise(search: Search, best: Candidate, typical: Ensemble, channels: Channels) -> list[str]:
+    name, part = channels.outputs[search.output], search.series.excerpt(SEARCHED)
+    failed = [each for each in search.candidates if each.status.startswith("failed") and each.plan is None]
+    notes = [f"The candidate {each.description or each.model} {each.status}" for each in failed]
+    if best.plan is not None:
+        notes += best.plan.advise(*best.plan.best)
+    else:
+        notes += advice.on_settling(typical, search.series, name) + advice.on_inputs(part, channels)
+        if search.errors is not None and np.nanstd(search.errors) > 1e-4 * part.output_scale:
+            notes += advice.on_residuals(search.errors, part, name, channels, coloured=True, heavy=True)
+    return [note.replace(advice.OR_IDENTIFY, "") for note in notes]
+
+
+def _variables(mosaic: Mosaic, channels: Channels) -> dict[str, Table]:
+    """What all the candidates have in common."""
+    outputs = {"output": list(channels.outputs)} if channels.output_axis else {}
+    pairs = outputs | ({"input": list(channels.inputs)} if channels.input_axis else {})
+    found = {"noise_std": (mosaic.map(lambda e: e.noise_impulse(1)[..., 0, 0]), outputs)}
+    if channels.inputs:
+        found["gain"] = mosaic.map(lambda e: e.frequency(np.zeros(1))[..., 0].real), pairs
+        found["nk"] = mosaic.map(lambda e: e.delays()).astype(int), pairs
+    return {
+        name: Table(values.reshape(DRAWS, *map(len, coords.values())), coords)
+        for name, (values, coords) in found.items()
+    }
