@@ -146,6 +146,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     identify.add_argument("files", nargs="+", metavar="FILE", help="text, .xlsx, .parquet or .mat; one per experiment")
     data = _add_reading(identify, "the inputs; none for a time series", "the outputs", required=True)
+    data.add_argument("--time-unit", metavar="UNIT", help="what --dt or the time column counts in, for the labels")
     data.add_argument("--test-fraction", type=_fraction, metavar="F", help="hold out this last share for validation")
     _add_model(identify)
     _add_results(identify)

@@ -87,7 +87,7 @@ def fitter(options: Namespace) -> Callable[[list[bs.Data]], bs.Posterior]:
 def command_line(options: Namespace) -> str:
     """The command that gives the same result, without folders and without the files that it wrote."""
     words = ["bayes-sysid", "identify", *(Path(file).name for file in options.files)]
-    for name in (*DATA, "test_fraction", "model", *_MODEL, "no_offset", "prob", "simultaneous"):
+    for name in (*DATA, "time_unit", "test_fraction", "model", *_MODEL, "no_offset", "prob", "simultaneous"):
         value = getattr(options, name)
         if isinstance(value, bool):
             words += [flag(name)] if value else ["--no-dayfirst"] * (name == "dayfirst")

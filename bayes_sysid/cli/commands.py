@@ -43,10 +43,10 @@ def demo(options: Namespace) -> None:
     _say(options, "This heater is simulated, so its true response is known. No order or delay is given to the fit.\n")
     post = bs.identify(train)
     low, high = map(float, post.gain().interval(options.prob))
-    place = "inside" if low <= plant.gain <= high else "outside"
-    truth = f"The true gain, {plant.gain:.3g} °C / %, lies {place} the {100 * options.prob:g}% interval"
+    place = "inside" if low <= plant.gain() <= high else "outside"
+    truth = f"The true gain, {plant.gain():.3g} °C / %, lies {place} the {100 * options.prob:g}% interval"
     truth += f" from {low:.4f} to {high:.4f}."
-    about = {"simulated": True, "true_gain": plant.gain}
+    about = {"simulated": True, "true_gain": plant.gain()}
     _present(options, post, [test], "Simulated heater", about, truth, plant.step, command="bayes-sysid demo")
 
 
@@ -54,6 +54,8 @@ def identify(options: Namespace) -> None:
     fit, names = choices.fitter(options), [Path(file).name for file in options.files]
     _check_results(options, options.files, Path(names[0]).stem)
     train, test = [choices.read(file, options, options.input, options.output) for file in options.files], None
+    for record in train:
+        record.channels = replace(record.channels, time_unit=options.time_unit or record.channels.time_unit)
     if options.test_fraction:
         try:
             train, test = map(list, zip(*(record.split(1 - options.test_fraction) for record in train), strict=True))
@@ -171,7 +173,7 @@ def compare(options: Namespace) -> None:
     test = [_read_for(first, path, options, options.output or first.channels.outputs) for path in options.test or []]
     table = bs.compare(posts, test=test or None, criterion=options.criterion)
     grid = wording.comparison(table)
-    _say(options, "\n".join(["Best first", *columns([grid.header, *grid.rows])]))
+    _say(options, "\n".join([grid.caption, *columns([grid.header, *grid.rows])]))
     if options.json:
         outputs.write_json(table.rename_axis("name").reset_index().to_dict("records"), options.json)
 
@@ -185,7 +187,7 @@ def simulate(options: Namespace) -> None:
     if not options.output:
         unmeasured = np.full((len(record), len(post.channels.outputs)), np.nan)
         names, record = record.input_names, bs.Data(u=record.u, y=unmeasured, dt=record.dt, u_before=record.u_before)
-        record.channels = replace(record.channels, inputs=names, outputs=post.channels.outputs)
+        record.channels = replace(post.channels, inputs=names, dt=record.dt)
         if record.u_before is None:
             advice = "The input before the table is unknown, so the first bands are wide. Give --u-before or --output."
             warn(advice, bs.DataWarning)

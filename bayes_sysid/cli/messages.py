@@ -4,7 +4,7 @@ import re
 import sys
 from typing import Any
 
-_KEYWORDS = "dt|time|time_format|decimal|sheet|encoding|u_before|nk|method|target_accept"
+_KEYWORDS = "dt|time|time_format|decimal|sheet|encoding|u_before|nk|method|target_accept|test|criterion"
 
 
 def _option(match: re.Match[str]) -> str:
@@ -28,14 +28,15 @@ _PHRASES: list[tuple[str, Any]] = [
     (r"Give an instance, such as bs\.kernels\.TC\(\), or one", "Give one"),
     (r"pass the parts as a list", "give the parts as several files"),
     (r"post\.save wrote", "--save wrote"),
-    (r"\btest=(data)?", "--test "),
-    (r"\bcriterion=", "--criterion "),
     (r"dayfirst=True", "--dayfirst"),
     (r"dayfirst=False", "--no-dayfirst"),
     (r"u_before=\[([^\]]*)\]", lambda match: "--u-before " + match[1].replace(",", "")),
     (r"(?<= )u_before\b(?!=)|^u_before\b(?!=)", "--u-before"),
-    # "has dt=2" and the like state a fact, and name no option.
-    (r"(?<!has )(?<!new )(?<!so )(?<!multiple of )(?<![\w('-])(" + _KEYWORDS + r")=(?=([^\s.,;])?)", _option),
+    # "has dt=2" and "OE(nb=2, nk=1)" state facts, and name no option.
+    (
+        r"(?<!has )(?<!new )(?<!so )(?<!multiple of )(?<![\w('-])(" + _KEYWORDS + r")=(?![^()]*\))(?=([^\s.,;])?)",
+        _option,
+    ),
     (r'--method "(\w+)"', r"--method \1"),
 ]
 

@@ -84,9 +84,8 @@ def write_csv(simulation: Response, path: str, prob: float, simultaneous: bool) 
     layout, text = simulation.layout, io.StringIO()
     names = [f"{output} {part}" for output in layout.channels.outputs for part in ("median", "lower", "upper")]
     csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(map(_as_text, [layout.axis_label, *names]))
-    parts = np.stack(
-        [np.reshape(p.values, layout.shape) for p in (simulation.median, *simulation.interval(prob, simultaneous))], 1
-    )
-    np.savetxt(text, np.column_stack([np.asarray(layout.values), parts.reshape(len(names), -1).T]), "%.10g", ",")
+    curves = (simulation.median, *simulation.interval(prob, simultaneous))
+    table = np.stack([curve.transpose("time", ...).values for curve in curves], axis=-1).reshape(-1, len(names))
+    np.savetxt(text, np.column_stack([simulation.median["time"], table]), "%.10g", ",")
     content = text.getvalue()
     _emit(content, path, "" if content.isascii() else "\ufeff")  # without the mark, Excel misreads UTF-8

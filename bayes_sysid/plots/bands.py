@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayes_sysid.plots.canvas import MEASURED, MODEL, grid, label, visible
 from bayes_sysid.support.types import Array
@@ -36,15 +37,23 @@ def plot_bands(
             panel.set(xscale=scales[0], yscale=scales[1])
             _frame(panel, band)
         label(panel, "" if x is None else x_label, band.label, band.title)
-    axes[0, 0].legend(fontsize="small")
+    if bands[0].measured is None or len(axes[0, 0].collections) > 1:
+        axes[0, 0].legend(fontsize="small")
+    else:  # a record fills its panel, so the legend gets a strip of its own
+        low, high = axes[0, 0].get_ylim()
+        axes[0, 0].set_ylim(low, high + 0.14 * (high - low), auto=None)
+        axes[0, 0].legend(
+            fontsize="small", loc="upper right", ncols=3, columnspacing=1, handlelength=1.2, borderaxespad=0.2
+        )
     return axes.item() if axes.size == 1 else axes.squeeze()
 
 
 def _frame(panel: Axes, band: Band) -> None:
     """Keep the median readable where a few unstable draws take the band far away."""
     if panel.get_yscale() == "log":
-        if np.diff(np.log10(panel.get_ylim()))[0] < 1:  # within a decade, 5 x 10^-1 reads worse than 0.5
-            panel.yaxis.set(major_formatter="{x:g}", minor_formatter="{x:g}")
+        if (decades := np.diff(np.log10(panel.get_ylim()))[0]) < 2.5:  # 5 x 10^-1 reads worse than 0.5
+            ticks = LogLocator(subs=(1, 2, 5)) if decades > 0.8 else MaxNLocator(5)
+            panel.yaxis.set(major_locator=ticks, major_formatter="{x:g}", minor_formatter=NullFormatter())
         return
     held = band.middle if band.measured is None else np.append(band.middle, band.measured)
     low, high = np.nanmin(held), np.nanmax(held)

@@ -33,7 +33,11 @@ def literal(text: str) -> str:
 
 
 def _wrapped(text: str, width: float) -> str:
-    return textwrap.fill(text, max(int(width), 18), max_lines=3, placeholder=" …")
+    width = max(int(width), 18)
+    if len(text) <= width:
+        return text
+    parts = text.replace(" (", "\n(", 1).splitlines()  # the unit stays in one piece if it can
+    return "\n".join(textwrap.fill(part, width, max_lines=3, placeholder=" …") for part in parts)
 
 
 def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:

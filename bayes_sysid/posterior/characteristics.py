@@ -39,12 +39,14 @@ def _figures(ensemble: Ensemble, length: int, angles: Array, dt: float) -> Array
         delay,
         _crossing(step, 0.9, time) - _crossing(step, 0.1, time),
         settling,
-        100 * np.maximum(step.max(axis=-1) - 1, 0),
+        100 * np.maximum(step.max(axis=-1) - 1, 0).round(8),
         _crossing(-np.abs(spectrum[..., 1:] / gain[..., None]), -np.sqrt(0.5), angles / dt),
         # Behind a hold, the response starts to move one sample before its first coefficient.
         _crossing(step, 1 - np.exp(-1), time) - np.maximum(delay - dt, 0),
     ]
-    unstable = ensemble.radius() >= 1
+    unstable = np.zeros(gain.shape, bool)
+    if (rows := np.flatnonzero(ensemble.radius() >= 1)).size:
+        unstable[rows] = (np.abs(ensemble.take(rows).poles()) >= 1).any(axis=-1)
     for index in (2, 3, 4, 6):  # these are measured against a final value, which an unstable draw lacks
         figures[index][unstable] = np.inf
     return np.nan_to_num(np.stack(figures, axis=-1), nan=np.inf, posinf=np.inf)

@@ -104,7 +104,7 @@ def write_report(
         candidates=wording.candidates(account),
         compared=None if compared is None else wording.comparison(compared),
         diagnostics=wording.diagnostics(account),
-        summary=post.summary(prob),
+        summary=summary.summarise(post.contents, post.gain() if channels.inputs else None, [], prob),
         draws=post.contents.draws,
         fingerprint=wording.fingerprint(fitted),
         versions=versions(),

@@ -54,7 +54,11 @@ def _estimate(row: Any) -> list[str]:
     """Median, lower and upper end, with the digits that the interval's width calls for."""
     values = [row["median"], row["lower"], row["upper"]]
     finite = [value for value in values if math.isfinite(value)] or [0.0]
-    shown = iter(rounded(finite, max(finite) - min(finite)))
+    texts = rounded(finite, max(finite) - min(finite))
+    if not any("e" in text for text in texts) and max(map(abs, finite)) < 3 * min(map(abs, finite)):
+        decimals = max(len(text.partition(".")[2]) for text in texts)
+        texts = [f"{value:.{decimals}f}" for value in finite]  # 2.280 beside 2.231
+    shown = iter(texts)
     return [_plain(next(shown)) if math.isfinite(value) else "∞" for value in values]
 
 
@@ -62,7 +66,7 @@ def characteristics(output: str, source: str, table: pd.DataFrame, prob: float) 
     rows = []
     for name, row in table.iterrows():
         median, low, high = _estimate(row)
-        rows.append([str(name).capitalize(), median, f"{low} to {high}", row["unit"]])
+        rows.append([str(name).capitalize(), median, low if low == high else f"{low} to {high}", row["unit"]])
     caption = f"{split_unit(source)[0]} → {split_unit(output)[0]}"
     return Grid(["Quantity", "Median", f"{100 * prob:g}% interval", "Unit"], rows, (1, 2), caption)
 
@@ -99,11 +103,17 @@ def scores(table: pd.DataFrame) -> Grid:
     return Grid(["Score", *table.index], rows, range(1, 1 + len(table)))
 
 
+def _heading(name: Any) -> str:
+    return name.upper() if name in ("aic", "bic", "fpe") else str(name).replace("_", " ")
+
+
 def comparison(table: pd.DataFrame) -> Grid:
     """A table from `compare`."""
     rows = [[str(name), *map(_cell, values)] for name, *values in table.itertuples()]
     numeric = [index for index, kind in enumerate(table.dtypes, 1) if kind.kind in "fiu"]
-    return Grid(["Name", *(str(name).replace("_", " ").capitalize() for name in table)], rows, numeric)
+    criterion = table.attrs.get("criterion")
+    caption = f"Ranked by {_heading(criterion)}, best first" if criterion else "Best first"
+    return Grid(["name", *map(_heading, table)], rows, numeric, caption)
 
 
 def candidates(account: Account) -> list[Grid]:

@@ -1,0 +1,220 @@
+"""The command."""
+
+import csv
+import io
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+
+import bayes_sysid as bs
+from bayes_sysid.cli import choices, main
+from bayes_sysid.cli.arguments import build_parser
+from bayes_sysid.cli.messages import for_the_shell
+from tests.posteriors import INPUTS, OUTPUTS, TEST, TRAIN, awkward, fitted
+
+RIG = "identify rig.csv --input heater --output temperature --time time"
+OE = RIG + " --model oe --nb 2 --nf 2 --nk 2 --method pem"
+
+
+def write(name, data):
+    table = {"Time (s)": data.time, "Heater (%)": data.u, "Temperature (°C)": data.y}
+    pd.DataFrame(table).to_csv(name, index=False)
+
+
+@pytest.fixture
+def run(capsys):
+    write("rig.csv", bs.study.example(200))
+
+    def run(line):
+        status, (out, err) = main(shlex.split(line)), capsys.readouterr()
+        return status, out, [line for line in err.splitlines() if "compiling" not in line]
+
+    return run
+
+
+def strict(text):
+    return json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
+
+
+def test_the_demo_says_that_it_is_simulated_and_finds_the_true_gain(run):
+    status, out, _ = run("demo")
+    assert status == 0 and "simulated" in out and "The true gain, 0.5 °C / %, lies inside" in out
+    assert Path("bayes-sysid-demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_identify_writes_everything_and_json_stands_alone(run):
+    Path("rig.png").write_text("mine")
+    status, out, err = run(OE + " --test-fraction 0.3 --prob 0.9 --report rig.html --save rig.nc --json")
+    assert status == 0 and "Wrote rig-2.png, rig.html, rig.nc" in err
+    assert Path("rig.png").read_text() == "mine" and Path("rig-2.png").exists()
+    found, post = strict(out), bs.load("rig.nc")
+    assert [row["lower"] for row in found["characteristics"]] == list(post.characteristics(0.9)["lower"])
+    assert found["samples"] == 140 and found["validation"]["held_out"]
+    assert found["validation"]["scores"][0]["simulation fit (%)"] == pytest.approx(post.validate(TEST).simulation_fit)
+    command = BeautifulSoup(Path("rig.html").read_text(encoding="utf-8"), "html.parser").select_one("dd code").string
+    assert strict(run(command.removeprefix("bayes-sysid") + " --no-figure --json")[1]) == found
+
+
+def test_json_has_null_for_what_is_infinite(run):
+    write("unstable.csv", fitted("unstable").data)
+    line = "identify unstable.csv --input 1 --output 2 --u-before 0 --model arx --na 1 --nb 1 --nk 1 --method pem"
+    status, out, err = run(line + " --no-figure --json out.json")
+    assert status == 0 and "Settling time" in out
+    assert {r["quantity"]: r["median"] for r in strict(Path("out.json").read_text())["characteristics"]}[
+        "overshoot"
+    ] is None
+    assert len(err) == len(set(err)) > 0 and all(line.startswith("bayes-sysid: warning: ") for line in err)
+
+
+def test_a_time_series_and_several_experiments(run):
+    write("other.csv", bs.study.example(100, seed=1))
+    status, out, _ = run("identify rig.csv other.csv --output 2 --dt 2 --time-unit h --model arx --na 2 --figure a.svg")
+    assert status == 0 and "AR(na=2)" in out and "300 samples in 2 experiments, dt = 2 h" in out
+    assert "<svg" in Path("a.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        ("fir --nb 30 --kernel tc+DC --no-offset", "FIR(nb=30, kernel=TC() + DC(), offset=False)"),
+        ("oe --nk 1 3 --noise arma-t --nd 1", "OE(nk=(1, 3), noise=ARMA(nd=1, nc=1, innovations=StudentT()))"),
+        ("armax --na 2 --nc 1 --noise student-t", "ARMAX(na=2, nc=1, noise=StudentT())"),
+        ("BJ --nc 0 --nd 2 --method nuts --draws 10", "BJ(nc=0, nd=2)"),
+    ],
+)
+def test_options_become_the_model(options, model):
+    fit = choices.fitter(build_parser().parse_args(shlex.split(f"{RIG} --model {options}")))
+    assert repr(fit.func.__self__) == model
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("", 2, "required: COMMAND"),
+        ("identify rig.csv --input 1", 2, "required: --output"),
+        ("identify none.csv --input 1 --output 2", 1, "none.csv: No such file"),
+        ("identify rig.csv --input valve --output 2", 1, "no column 'valve'. Choose from 'Time (s)'"),
+        (RIG + " --dt 3", 1, "Give only one of --dt and --time; to change the period, use --resample."),
+        (RIG + " --nb 2", 2, "--nb needs a choice of model"),
+        (RIG + " --model fir --nf 2", 2, "no --nf"),
+        (RIG + " --model fir --kernel XY", 2, "Give one of the names TC"),
+        (RIG + " --model fir --nb -1", 2, "nb must be"),
+        (RIG + " --model arx --noise arma", 2, "noise model of its own"),
+        (OE + " --draws 10", 2, "--draws needs --method nuts"),
+        (RIG + " --test-fraction 30", 2, "between 0 and 1"),
+        (RIG + " --test-fraction 0.999", 2, "without samples"),
+        (RIG + " --save ./rig.csv", 2, "would overwrite the input rig.csv"),
+        (RIG + " --save a --report a", 2, "would overwrite the file of --report"),
+        (RIG + " --report none/a.html", 1, "folder does not exist"),
+        (RIG + " --report .", 1, "This is a folder"),
+        (RIG + " --figure a.txt", 2, ".png, .svg, .pdf"),
+        ("compare --json a.nc b.nc c.nc", 2, "ends in .json"),
+        ("compare a.nc", 2, "two or more"),
+        ("compare a.nc b.nc --dt 1", 2, "--test"),
+        ("simulate rig.csv rig.csv", 1, "not a saved posterior. Give a file that --save wrote."),
+        ("simulate a.nc rig.csv --csv rig.csv", 2, "would overwrite"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_fit(run, monkeypatch, line, status, message):
+    monkeypatch.setattr(bs, "identify", lambda *data, **options: pytest.fail("fitted"))
+    found, out, err = run(line)
+    assert (found, out, len(err), os.listdir()) == (status, "", 1, ["rig.csv"])
+    assert err[0].startswith("bayes-sysid: error: ") and message in err[0]
+
+
+def test_an_input_is_not_overwritten_under_another_name(run):
+    os.link("rig.csv", "twin.csv")
+    assert "would overwrite the input" in run(OE + " --save twin.csv")[2][0]
+
+
+@pytest.mark.parametrize(
+    ("library", "shell"),
+    [
+        ("Pass decimal='.' or decimal=','.", "Pass --decimal '.' or --decimal ','."),
+        ("Pass dayfirst=True or dayfirst=False.", "Pass --dayfirst or --no-dayfirst."),
+        ("Pass time_format='%H:%M'.", "Pass --time-format '%H:%M'."),
+        ("Give dt= in place of time=.", "Give --dt in place of --time."),
+        ("the earlier input: u_before=[0, 5].", "the earlier input: --u-before 0 5."),
+        ("give its earlier value as u_before.", "give its earlier value as --u-before."),
+        ('Use method="pem".', "Use --method pem."),
+        ("Pass test= data, or one of ['aic'] as criterion=.", "Pass --test data, or one of ['aic'] as --criterion."),
+        ("The candidate OE(nb=2, nk=1) failed", "The candidate OE(nb=2, nk=1) failed"),
+        ("This record has dt=2, but 'time=x' has dt=1.", "This record has dt=2, but 'time=x' has dt=1."),
+    ],
+)
+def test_messages_name_options(library, shell):
+    assert for_the_shell(library) == shell
+
+
+def test_ctrl_c_exits_with_130(run, monkeypatch):
+    def interrupted(*data, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(bs, "identify", interrupted)
+    assert run(RIG + " --save rig.nc") == (130, "", ["", "bayes-sysid: interrupted"])
+    assert os.listdir() == ["rig.csv"]
+
+
+def test_compare_ranks_saved_models(run):
+    fitted("fir").save("fir.nc"), fitted("pem").save("pem.nc"), fitted("average").save("average.nc")
+    status, out, _ = run("compare fir.nc average.nc")
+    assert status == 0 and [line.split()[0] for line in out.splitlines()[2:]] == ["average", "fir"]
+    assert "Pass --test data" in run("compare fir.nc pem.nc")[2][0]
+    write("test.csv", TEST)
+    scores = [row["log_score"] for row in strict(run("compare fir.nc pem.nc --test test.csv --json")[1])]
+    assert len(scores) == 2 and scores[0] > scores[1]
+
+
+def test_simulate_runs_a_saved_model_on_inputs_alone(run):
+    post = fitted("pem")
+    post.save("post.nc")
+    pd.DataFrame({"Heater (%)": TRAIN.u}).to_csv("plan.csv", index=False)
+    status, out, err = run("simulate post.nc plan.csv --u-before 50")
+    table = pd.read_csv(io.StringIO(out))
+    expected = post.simulate(bs.Data(u=TRAIN.u, y=np.full(len(TRAIN), np.nan), dt=0.5, u_before=50))
+    assert (status, err) == (0, [])
+    np.testing.assert_allclose(table, np.column_stack([TRAIN.time, expected.median, *expected.interval()]), rtol=1e-9)
+    assert list(table)[:2] == ["time (s)", "Temperature (°C) median"]
+    assert "--u-before" in run("simulate post.nc plan.csv")[2][0]
+    assert "one column for each" in run("simulate post.nc rig.csv --input 0 1")[2][0]
+    fitted("series").save("series.nc")
+    assert "no input to simulate" in run("simulate series.nc plan.csv")[2][0]
+
+
+def test_simulate_keeps_several_outputs_apart(run):
+    post, record = fitted("several"), awkward(2).with_history()
+    post.save("post.nc")
+    pd.DataFrame(np.hstack([record.u, record.y]), columns=INPUTS + OUTPUTS).to_csv("run.csv", index=False)
+    assert run("simulate post.nc run.csv --output 2 3 --u-before 0 --csv out.csv")[0] == 0
+    table = pd.read_csv("out.csv")
+    for name in OUTPUTS:
+        np.testing.assert_allclose(table[f"{name} median"], post.simulate(record).median.sel(output=name), atol=1e-6)
+
+
+def test_a_name_like_a_formula_stays_text(run):
+    bs.OE(nb=2, nf=2, nk=2).fit(bs.Data(u=TRAIN.u, y=pd.Series(TRAIN.y, name="=1+1")), "pem").save("post.nc")
+    out = run("simulate post.nc rig.csv --input heater --u-before 50")[1]
+    assert next(csv.reader(io.StringIO(out)))[1:] == ["'=1+1 median", "'=1+1 lower", "'=1+1 upper"]
+
+
+@pytest.mark.parametrize("command", ["", "demo", "identify", "compare", "simulate"])
+def test_the_examples_in_the_help_are_valid(run, command):
+    status, out, _ = run(f"{command} --help")
+    examples = [shlex.split(line)[1:] for line in out.partition("examples:\n")[2].splitlines() if "--help" not in line]
+    assert status == 0 and examples
+    assert all(build_parser().parse_args(words).command == words[0] for words in examples)
+
+
+def test_the_module_runs_in_an_ascii_terminal_without_a_display(run):
+    environment = os.environ | {"PYTHONIOENCODING": "ascii", "MPLBACKEND": "TkAgg", "DISPLAY": ""}
+    environment["PYTHONPATH"] = str(Path(bs.__file__).parents[1])
+    done = subprocess.run([sys.executable, "-m", "bayes_sysid", *OE.split()], capture_output=True, env=environment)
+    assert done.returncode == 0 and b"Wrote rig.png" in done.stdout
