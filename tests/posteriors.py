@@ -47,6 +47,7 @@ _FITS = {
     "pem": lambda: bs.OE(nb=2, nf=2, nk=2, noise=bs.noise.StudentT()).fit(TRAIN, method="pem"),
     "several": lambda: bs.OE(nb=1, nf=1, nk=1, offset="each").fit([awkward(0), awkward(1)], method="pem"),
     "series": lambda: bs.AR(na=3).fit(bs.Data(y=TRAIN.y)),
+    "states": lambda: bs.StateSpace(order=2).fit(TRAIN, method="pem"),
     "unstable": _unstable,
     "average": lambda: bs.identify(TRAIN, progressbar=False),
     "sampled": _sampled,

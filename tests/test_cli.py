@@ -87,6 +87,7 @@ def test_a_time_series_and_several_experiments(run):
         ("fir --nb 30 --kernel tc+DC --no-offset", "FIR(nb=30, kernel=TC() + DC(), offset=False)"),
         ("oe --nk 1 3 --noise arma-t --nd 1", "OE(nk=(1, 3), noise=ARMA(nd=1, nc=1, innovations=StudentT()))"),
         ("armax --na 2 --nc 1 --noise student-t", "ARMAX(na=2, nc=1, noise=StudentT())"),
+        ("ss --order 3", "StateSpace(order=3)"),
         ("BJ --nc 0 --nd 2 --method nuts --draws 10", "BJ(nc=0, nd=2)"),
     ],
 )

@@ -19,7 +19,7 @@ _ORDERS = {
     "arx": ("na", "nb", "nk"),
     "armax": ("na", "nb", "nc", "nk"),
     "bj": ("nb", "nc", "nd", "nf", "nk"),
-    "ss": ("order",),
+    "ss": ("order", "nk"),
 }
 _SAMPLER = ("draws", "tune", "chains", "target_accept", "seed")
 _MODEL = ("na", "nb", "nc", "nd", "nf", "nk", "order", "kernel", "noise", "method", *_SAMPLER)
@@ -45,7 +45,7 @@ def read(path: str, options: Namespace, inputs: Any, outputs: Any, dt: float | N
     return data if options.resample is None else data.resample(options.resample)
 
 
-def _noise(name: str | None, orders: dict[str, int]) -> Any:
+def _noise(name: str | None, orders: dict[Any, int]) -> Any:
     heavy = bs.noise.StudentT() if name in ("student-t", "arma-t") else None
     if name in ("arma", "arma-t"):
         return bs.noise.ARMA(orders.get("nd", 2), orders.get("nc", 1), heavy)

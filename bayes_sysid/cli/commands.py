@@ -61,8 +61,7 @@ def identify(options: Namespace) -> None:
             train, test = map(list, zip(*(record.split(1 - options.test_fraction) for record in train), strict=True))
         except bs.DataError:
             raise UsageError(f"--test-fraction {options.test_fraction:g} leaves one part without samples.") from None
-    page = {"source": names, "command": choices.command_line(options)}
-    _present(options, fit(train), test, names[0], {"files": names}, **page)
+    _present(options, fit(train), test, names[0], {"files": names}, source=names, command=choices.command_line(options))
 
 
 def _present(
@@ -86,7 +85,7 @@ def _present(
     pairs = wording.by_pair(post.characteristics(prob), channels) if channels.inputs else {}
     validation = post.validate(records)
     grids = [wording.characteristics(*pair, table, prob) for pair, table in pairs.items()]
-    scores, where = wording.scores(validation.to_dataframe()), "held-out" if test else "the fitted"
+    scores, where = wording.scores(validation.to_dataframe(), channels), "held-out" if test else "the fitted"
     heading = f"Validation on {where} data, {wording.extent(records)}"
     _say(
         options,

@@ -60,7 +60,9 @@ def _frame(panel: Axes, band: Band) -> None:
     span = max(high - low, float(np.quantile(band.high - band.low, 0.2)))
     if len(panel.collections) == 1 and 0 < _WIDEST * span < band.high.max() - band.low.min():
         panel.set_ylim(
-            max(low - 2 * span, band.low.min() - span / 10), min(high + 2 * span, band.high.max() + span / 10)
+            max(low - 2 * span, band.low.min() - span / 10),
+            min(high + 2 * span, band.high.max() + span / 10),
+            auto=None,
         )
 
 

@@ -42,7 +42,7 @@ def _wrapped(text: str, width: float) -> str:
 
 def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
     """Long names are wrapped to the panel's size, so that they neither collide nor leave the figure."""
-    width, height = _CHARACTERS * ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    width, height = _CHARACTERS * np.array(ax.bbox.size) / ax.figure.dpi
     ax.set(xlabel=literal(x), ylabel=literal(_wrapped(y, height)))
     if title:
         ax.set_title(literal(_wrapped(title, width)), fontsize="medium")

@@ -20,5 +20,7 @@ def plot_roots(clouds: list[tuple[str, Array]], rows: int, kind: str, ax: Any) -
         )
         panel.set(xlim=(-edge, edge), ylim=(-edge, edge), aspect="equal")
         label(panel, "real part", "imaginary part", title)
-    axes[0, 0].legend(fontsize="small")
+    legend = axes[0, 0].legend(fontsize="small", loc="upper left", markerscale=1.6, handlelength=1, borderaxespad=0.2)
+    for handle in filter(None, legend.legend_handles):
+        handle.set_alpha(1)
     return axes.item() if axes.size == 1 else axes.squeeze()

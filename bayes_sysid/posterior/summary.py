@@ -69,7 +69,8 @@ def _parameters(variables: dict[str, Table], prob: float) -> list[list[str]]:
         shown_elsewhere = any("lag" in dim or "order" in dim for dim in table.coords)
         if not shown_elsewhere and table.values[0].size <= _TERMS:
             for index in np.ndindex(table.values.shape[1:]):
-                rows.append([name + (str(list(index)) if index else ""), _interval(table.values[:, *index], prob)])
+                place = ", ".join(str(labels[i]) for labels, i in zip(table.coords.values(), index, strict=True))
+                rows.append([name + f"[{place}]" * bool(index), _interval(table.values[:, *index], prob)])
     return rows
 
 

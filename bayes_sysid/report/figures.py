@@ -7,7 +7,6 @@ import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,12 +98,16 @@ def bands(response: Response, stretched: bool = False, **band: Any) -> list[Pict
 def signals(record: Data, description: str, held_out: Data | None = None) -> Picture:
     """The record, continued by the held-out one if that is its sequel."""
     shown = record if held_out is None else held_out.with_history()[len(record.with_history()) - len(record) :]
-    outputs = list(zip(shown.output_names, shown.outputs.T, strict=True))[:PANELS]
-    inputs = list(zip(shown.input_names, shown.inputs.T, strict=True))[:PANELS]
+    time, u, y = shown.time, shown.inputs, shown.outputs
+    if shown.u_before is not None:  # else a step at the first sample would look like a constant
+        time, u = np.append(-0.03 * time[-1], time), np.vstack([shown.u_before, u])
+        y = np.vstack([np.full(y.shape[1], np.nan), y])
+    outputs = list(zip(shown.output_names, y.T, strict=True))[:PANELS]
+    inputs = list(zip(shown.input_names, u.T, strict=True))[:PANELS]
     rows = len(outputs) + len(inputs)
     figure = Figure((_NARROW, 0.5 + 1.5 * rows), layout="constrained")
     panels = figure.subplots(rows, sharex=True, squeeze=False)
-    plot_signals(shown.time, outputs, inputs, shown.channels.time_unit, panels)
+    plot_signals(time, outputs, inputs, shown.channels.time_unit, panels)
     if held_out is not None:
         for panel in panels.flat:
             panel.axvspan(held_out.time[0], held_out.time[-1], color="0.9", zorder=0)
@@ -143,10 +146,9 @@ def write_overview(
         figure = Figure((max(_WIDE, 3.8 * across), 0.3 + _HEIGHT * (rows + outputs)), layout="constrained")
         cells = figure.add_gridspec(rows + outputs, across)
         panels = [figure.add_subplot(cells[divmod(index, across)]) for index in range(rows * across)]
-        draw = partial(_draw, **band)
         for index, response in enumerate(responses):
-            draw(response, panels[index :: len(responses)])
-        draw(simulation, [figure.add_subplot(cells[rows + index, :]) for index in range(outputs)])
+            _draw(response, panels[index :: len(responses)], **band)
+        _draw(simulation, [figure.add_subplot(cells[rows + index, :]) for index in range(outputs)], **band)
         if true_step:
             time = np.asarray(responses[0].layout.values)
             panels[0].plot(time, true_step(len(time)), "--", color=ALERT, linewidth=1, label="true plant")

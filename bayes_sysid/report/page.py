@@ -100,7 +100,7 @@ def write_report(
         reused=any(wording.share_samples(own, other) for own in fitted for other in tested),
         settled=sum(record.with_history().u_before is not None for record in fitted) == len(fitted),
         validation=validation,
-        scores=wording.scores(validation.to_dataframe()),
+        scores=wording.scores(validation.to_dataframe(), channels),
         candidates=wording.candidates(account),
         compared=None if compared is None else wording.comparison(compared),
         diagnostics=wording.diagnostics(account),

@@ -15,11 +15,12 @@ from bayes_sysid.models.fir import FIR
 from bayes_sysid.models.polynomial import Polynomial
 from bayes_sysid.posterior.contents import Account, Centre, Table
 from bayes_sysid.posterior.ensemble import Mosaic, Tile
+from bayes_sysid.posterior.statespace import Realisations
 from bayes_sysid.posterior.transfer import Branch, Transfer
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.types import Array
 
-_DATACLASSES = (Account, Branch, Centre, Channels, Mosaic, Tile, Transfer)
+_DATACLASSES = (Account, Branch, Centre, Channels, Mosaic, Realisations, Tile, Transfer)
 _MODELS = (AR, ARMA, ARMAX, ARX, BJ, FIR, OE, Polynomial)
 _NOISES = (noise.ARMA, noise.StudentT, noise.White)
 _KERNELS = ("CS", "DC", "DI", "HF", "SS", "TC", "Gaussian", "Laplacian", "Oscillating", "Ridge")

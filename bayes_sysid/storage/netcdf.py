@@ -51,7 +51,7 @@ def save(post: Posterior, path: PathLike) -> Path:
     """
     with replacing(path) as draft:
         tree = _as_tree(post.contents.portable())
-        encoding = {node.path: {name: _encoding(node[name]) for name in node.data_vars} for node in tree.subtree}
+        encoding = {node.path: {name: _encoding(v) for name, v in node.data_vars.items()} for node in tree.subtree}
         tree.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
     return Path(path).expanduser()
 
