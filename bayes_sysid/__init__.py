@@ -6,8 +6,10 @@ from bayes_sysid.data.record import Data
 from bayes_sysid.models.base import Model
 from bayes_sysid.models.families import AR, ARMA, ARMAX, ARX, BJ, OE
 from bayes_sysid.models.fir import FIR
+from bayes_sysid.models.greybox import GreyBox
 from bayes_sysid.models.methods import CV, IV, PEM
 from bayes_sysid.models.polynomial import Polynomial
+from bayes_sysid.models.statespace import StateSpace
 from bayes_sysid.posterior.response import FrequencyResponse, Response
 from bayes_sysid.posterior.result import Posterior
 from bayes_sysid.posterior.roots import Roots
@@ -34,12 +36,14 @@ __all__ = [
     "DataError",
     "DataWarning",
     "FrequencyResponse",
+    "GreyBox",
     "Model",
     "ModelWarning",
     "Polynomial",
     "Posterior",
     "Response",
     "Roots",
+    "StateSpace",
     "Validation",
     "compare",
     "excitation_order",
