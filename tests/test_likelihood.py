@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import linalg, stats
+from statsmodels.tsa.arima_process import arma_acovf
 
 import bayes_sysid as bs
 from bayes_sysid.inference.problem import Space
@@ -62,11 +63,10 @@ def test_noise_free_data(method, running):
 @pytest.mark.parametrize(("c", "d"), [((), (-0.8, 0.3)), ((0.5,), (-0.7,)), ((0.4, -0.2), ())])
 def test_coloured_noise_and_gaps(gaps, c, d):
     data, kernel = record(gaps=gaps), TC(variance=2.0, decay=0.7)
-    given = {name: value for name, value in (("C", c), ("D", d)) if value} | {"transient_std": 0.7}
+    given = {name: value for name, value in (("C", c), ("D", d)) if value}
     model = bs.FIR(nb=15, nk=1, kernel=kernel, noise=ARMA(len(d), len(c), White(0.5)), offset=False, priors=given)
     c, d = from_reflection(np.array(c)), from_reflection(np.array(d))
-    shaping, start = filter_matrix(c, d, 300), filter_matrix([1], d, 300)[:, : max(len(c), len(d)) - 1]
-    noise = 0.25 * shaping @ shaping.T + 0.49 * start @ start.T
+    noise = linalg.toeplitz(arma_acovf(d, c, 300, sigma2=0.25))
     assert_matches(model.fit(data), dense_posterior(lagged(data.u, 15), data.y, kernel.matrix(15), noise))
 
 
@@ -178,6 +178,19 @@ def test_gradient_of_the_posterior(name, gaps):
     assert value == pytest.approx(space.log_density(position)[0])
     expected = central_difference(lambda x: space.log_density(x)[0], position, 1e-4)
     np.testing.assert_allclose(gradient, expected, rtol=1e-4, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("offset", [True, "each"])
+def test_gradients_for_a_step_test(offset):
+    data = bs.Data(u=np.ones(80), y=20 + np.cumsum(impulse(80)) + record(samples=80, b=[0]).y, u_before=0)
+    problem = problem_of(bs.Polynomial(na=2, nb=1, nc=1, nd=1, nk=1, offset=offset), data)
+    space, objective = Space(problem), objective_of(problem)
+    expected = central_difference(lambda x: space.log_density(x)[0], space.centre + 0.1)
+    np.testing.assert_allclose(space.gradient(space.centre + 0.1)[1], expected, rtol=1e-5, atol=1e-6)
+    point = np.linspace(0.1, 0.3, objective.size)
+    errors, state = objective.errors(point)
+    expected = central_difference(lambda x: (objective.errors(x)[0] ** 2).sum() / 2, point)
+    np.testing.assert_allclose(objective.sensitivities(point, state) @ errors, expected, rtol=1e-5)
 
 
 def test_gradient_through_a_users_formula_and_prior():

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 type Offset = bool | Literal["each"]
-_FEWEST_EFFECTIVE = 25
+FEWEST_EFFECTIVE = 25
 
 
 @contextmanager
@@ -137,7 +137,7 @@ class Model(ABC):
             account = Account(repr(self), method)
         if np.isfinite(effective := min(mixture.effective for mixture in mixtures)):
             account = replace(account, diagnostics={"effective_points": effective})
-        if effective < _FEWEST_EFFECTIVE:
+        if effective < FEWEST_EFFECTIVE:
             failed = (
                 f"The check on the approximation failed: importance sampling left {effective:.0f} effective points, "
                 "so the bands and the evidence are rough. Use model.sample(data), or lower the orders."

@@ -162,7 +162,9 @@ def _realise(found: list[Estimate], root: Array) -> Realised:
         transfer, levels = _transfer(each, each.parameters + step, drawn["noise_std"], drawn.get("nu", np.inf))
         tiles.append(Tile(transfer, np.arange(DRAWS), np.array([output])))
         structure = each.structure
-        own = systems.variables(transfer, levels, structure.response, structure.has_offset, structure.open_delays)
+        own = systems.variables(
+            transfer, each.objective.design, levels, structure.response, structure.has_offset, structure.open_delays
+        )
         for name, table in (own | {name: Table(values, {}) for name, values in drawn.items()}).items():
             variables[name + suffix] = table.renamed(suffix)
     return Realised(Mosaic(tiles), variables)

@@ -203,7 +203,8 @@ def jointly(found: list[Estimate], root: Array, method: PEM) -> tuple[list[Estim
 
 def by_instruments(structure: Structure, method: IV, experiments: list[Data]) -> Estimate:
     series, setting = structure.series, structure.setting
-    linear = structure.changed(series=replace(series, observed=np.ones(len(series), bool)))
+    whole = replace(series, observed=np.ones(len(series), bool), settled=np.zeros_like(series.settled))
+    linear = structure.changed(series=whole)  # with A among the regressors
     own = [term for term in linear.design.local if term.source is Source.CONSTANT]
     design = Design(own, linear.design.shared)
     rows = design.rows(series)[len(own) :]

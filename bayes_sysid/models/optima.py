@@ -22,11 +22,8 @@ def objective_of(structure: Structure, prefilter: tuple[Array, Array] | None = N
     """The structure's prediction errors. A plant that had settled starts its noise filter from rest."""
     series, design, orders = structure.series, structure.design, structure.setting.orders
     lagged = any(term.source is Source.OUTPUT for term in design.shared)
-    if (
-        len(series.inputs)
-        and series.settled.all()
-        and not (orders["A"] and (structure.has_offset or series.has_levels))
-    ):
+    loose = structure.has_offset and not structure.setting.starts_settled
+    if len(series.inputs) and series.settled.all() and not (orders["A"] and (loose or series.has_levels)):
         design = Design([term for term in design.local if term.source is not Source.NOISE], design.shared)
     denominators = [order for order in orders["F"] if order]
     own = Orders(denominators, 0 if lagged else orders["A"], orders["C"], orders["D"], structure.integrated)

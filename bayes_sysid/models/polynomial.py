@@ -202,7 +202,8 @@ class Polynomial(TransferModel):
     def _kernel_fit(self, setting: Setting) -> tuple[Any, Values]:
         """Across gaps A is not Gaussian. Its kernel's hyperparameters then come from the record with the gaps bridged."""
         assert self.kernel_a is not None
-        structure = self.structure(replace(setting, series=setting.series.bridged(), a_root=None))
+        loose = replace(setting.series.bridged(), settled=np.zeros_like(setting.series.settled))
+        structure = self.structure(replace(setting, series=loose, a_root=None))
         space, order = Space(structure), setting.orders["A"]
         values = space.values(find_peaks(space, [{}], 0.05)[0].position)
         own = {name: (structure.fixed | values)[f"a_{name}"] for name in self.kernel_a.hyperparameters}

@@ -48,6 +48,11 @@ class Setting:
     """Make the response's coefficients and the level parameters."""
     explicit_a: bool = False
 
+    @property
+    def starts_settled(self) -> bool:
+        """Whether A must start from its steady state. A free start would mimic the response to an opening step."""
+        return bool(self.orders["A"]) and self.series.opens_with_step
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -100,7 +105,8 @@ class Structure(Problem):
         return placed
 
     @cached_property
-    def _ad(self) -> Formula:
+    def ad(self) -> Formula:
+        """The product of A and D."""
         if not self.setting.orders["A"]:
             return self.d
         return Formula(lambda xp, values: np.convolve(self.a(values), self.d(values)), (*self.a.names, *self.d.names))
@@ -133,7 +139,7 @@ class Structure(Problem):
                 mean = np.zeros(len(shared)) if mean is None else mean
                 mean[rows] = block.mean(values)
         denominators = [formula(values) for formula in self.denominators]
-        a, c, d = self._ad(values), self.c(values), self.d(values)
+        a, c, d = self.ad(values), self.c(values), self.d(values)
         return Arguments(local, shared, self.std(values), denominators, a, c, d, mean, values.get("weights"))
 
     def _mean(self, at: Arguments, solution: Solution) -> Array:
@@ -154,7 +160,7 @@ class Structure(Problem):
 
     def gradient(self, values: Values) -> tuple[float, Values]:
         value, bar = self.marginal.gradient(at := self.arguments(values))
-        pairs = [(self.std, at.std, bar.std), (self._ad, at.a, bar.a), (self.c, at.c, bar.c), (self.d, at.d, bar.d)]
+        pairs = [(self.std, at.std, bar.std), (self.ad, at.a, bar.a), (self.c, at.c, bar.c), (self.d, at.d, bar.d)]
         pairs += zip(self.denominators, at.denominators, bar.denominators, strict=True)
         for formula, kind, index in self._covariances:
             pairs.append((formula, (at.local, at.shared)[kind][index], (bar.local, bar.shared)[kind][index]))
@@ -200,7 +206,7 @@ class Structure(Problem):
     def variables(self, drawn: Ensemble, coefficients: Array) -> dict[str, Table]:  # type: ignore[override]
         assert isinstance(drawn, Transfer)
         levels = coefficients[:, self.design.size - self.design.local_size - 1 :]
-        return systems.variables(drawn, levels, self.response, self.has_offset, self.open_delays)
+        return systems.variables(drawn, self.design, levels, self.response, self.has_offset, self.open_delays)
 
     def innovations(self, values: Values) -> Array:
         """At the posterior mean, in the output's units, and NaN where not scored. Student-t weights are taken out."""
@@ -253,9 +259,7 @@ class Structure(Problem):
             shocks[series.scored] = np.linalg.solve(
                 series.mixing[np.ix_(series.scored, series.scored)], shocks[series.scored]
             )
-        drive = (
-            filtered(combined(~bypass), at.d, None, series.bounds)
-            + combined(bypass)
-            + filtered(shocks, at.c, None, series.bounds)
-        )
-        return series.output_origin + filtered(drive, None, a, series.bounds)[series.scored]
+        level = self.design.at_output[:-1]
+        drive = filtered(combined(~(bypass | level)), at.d, None, series.bounds) + combined(bypass)
+        drive += filtered(shocks, at.c, None, series.bounds)
+        return series.output_origin + (combined(level) + filtered(drive, None, a, series.bounds))[series.scored]

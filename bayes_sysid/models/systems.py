@@ -7,14 +7,14 @@ import numpy as np
 
 from bayes_sysid.posterior.contents import Table
 from bayes_sysid.posterior.transfer import Branch, Transfer
-from bayes_sysid.solvers.design import Design, Source
+from bayes_sysid.solvers.design import CONSTANTS, Design, Source
 from bayes_sysid.solvers.series import Series
 from bayes_sysid.support.types import Array
 
 
 def own_offset(design: Design) -> int | None:
     """The row of each experiment's own constant, if there is one."""
-    return next((rows.start for t, rows in design.layout[: len(design.local)] if t.source is Source.CONSTANT), None)
+    return next((rows.start for t, rows in design.layout[: len(design.local)] if t.source in CONSTANTS), None)
 
 
 def as_transfer(
@@ -43,6 +43,8 @@ def as_transfer(
             constant = own[:, 0]
     if free_level := own_offset(design) is not None:
         constant = coefficients[:, design.size - first - 1 :].mean(axis=1)
+    if design.at_output[:-1].any():
+        constant = constant * a.sum(axis=-1)
     scales = (series.input_scale, free_level, series.input_origin, series.output_origin, series.output_scale)
     return Transfer(
         *scales, tuple(branches), rows(a), rows(c), rows(d), constant, np.full(count, std), np.full(count, nu)
@@ -55,10 +57,10 @@ def input_suffix(index: int, inputs: int) -> str:
 
 
 def variables(
-    systems: Transfer, levels: Array, response: str, with_offset: bool, open_delays: Sequence[bool]
+    systems: Transfer, design: Design, levels: Array, response: str, with_offset: bool, open_delays: Sequence[bool]
 ) -> dict[str, Table]:
     """The polynomials, the offset and the delays, by name. `levels` are the experiments' own constants, if any."""
-    found = {}
+    found, at_output = {}, design.at_output[:-1].any()
     for branch in systems.branches:
         suffix = input_suffix(branch.input, len(systems.branches))
         if response == "g":  # on a common axis of lags, whatever each draw's delay
@@ -78,7 +80,7 @@ def variables(
         if values.shape[1] > 1:
             found[name] = Table(values[:, 1:], {f"{name}_order": np.arange(1, values.shape[1])})
     if levels.size:
-        own = (levels - systems.constant[:, None]) / systems.a.sum(axis=1, keepdims=True)
+        own = (levels - levels.mean(axis=1, keepdims=True)) / (1 if at_output else systems.a.sum(axis=1, keepdims=True))
         found["offset"] = Table(systems.offset()[:, None] + own, {"experiment": np.arange(levels.shape[1])})
     elif with_offset:
         found["offset"] = Table(systems.offset(), {})

@@ -9,12 +9,13 @@ import numpy as np
 from bayes_sysid import noise, priors
 from bayes_sysid.kernels import TC, Kernel
 from bayes_sysid.lti.knots import spaced_knots
-from bayes_sysid.lti.polynomials import DIFFERENCE, from_reflection, monic
+from bayes_sysid.lti.polynomials import DIFFERENCE, from_reflection, monic, padded
 from bayes_sysid.models.formulas import Formula
 from bayes_sysid.models.structure import Block, Structure
 from bayes_sysid.models.systems import input_suffix
 from bayes_sysid.priors import Hyperparameter, Normal
 from bayes_sysid.solvers.design import Source, Term
+from bayes_sysid.solvers.whitening import stationary_covariance
 from bayes_sysid.support.types import Array, Values
 
 type Given = Mapping[str, Hyperparameter]
@@ -33,8 +34,7 @@ def transient_prior(output_scale: float) -> Normal:
 def _kernel_block(structure: Structure, term: Term, kernel: Kernel, indices: Array, own: Formula) -> Block:
     """The term under the kernel, whose hyperparameters `own` gives. Where it can, the prior is made diagonal."""
     nested = kernel.form == "nested" and not any(structure.setting.orders["F"])
-    explicit = structure.setting.explicit and isinstance(term.source, int)
-    if (nested or kernel.form == "diagonal") and not explicit:
+    if (nested or kernel.form == "diagonal") and not structure.setting.explicit:
         variances = replace(own, function=lambda xp, values: kernel.variances(indices, own(values)))
         return Block(replace(term, nested=nested), variances)
     return Block(term, replace(own, function=lambda xp, v: kernel.covariance(xp, indices, own(v)), is_matrix=True))
@@ -120,9 +120,10 @@ def add_noise(structure: Structure, innovations: noise.Innovations, integrated: 
 
 
 def add_offset(structure: Structure, each: bool, given: Given) -> None:
-    series, term = structure.series, Term(Source.CONSTANT, np.zeros(1, int))
-    width = OFFSET_WIDTH * series.output_scale * structure.setting.a_gain
-    structure.has_offset, a = True, structure.a
+    series, settled = structure.series, structure.setting.starts_settled
+    term = Term(Source.LEVEL if settled else Source.CONSTANT, np.zeros(1, int))
+    width = OFFSET_WIDTH * series.output_scale * (1.0 if settled else structure.setting.a_gain)
+    structure.has_offset, a = True, Formula.constant(np.ones(1)) if settled else structure.a
     if each:
         structure.local.append(Block(term, Formula.constant(width**2)))
     elif given.get("offset") is not None:
@@ -136,10 +137,25 @@ def add_offset(structure: Structure, each: bool, given: Given) -> None:
         structure.shared.append(Block(term, Formula.constant(width**2)))
 
 
+def _stationary(structure: Structure, order: int) -> Formula:
+    a, c, std = structure.ad, structure.c, structure.std
+
+    def covariance(xp: Any, values: Values) -> Array:
+        tails = np.stack([padded(polynomial(values)[1:], order) for polynomial in (a, c)])
+        return std(values) ** 2 * stationary_covariance(*tails)
+
+    return Formula(covariance, tuple(dict.fromkeys([*a.names, *c.names, *std.names])), is_matrix=True)
+
+
 def add_transients(structure: Structure, noise_order: int, given: Given) -> None:
     """The initial state of each experiment, as Gaussian responses to a pulse at its start."""
     setting, series = structure.setting, structure.series
     unknown_past = len(series.inputs) > 0 and not series.settled.all()
+    if noise_order and (
+        not setting.orders["A"] or (setting.starts_settled and not series.has_levels and structure.a.names)
+    ):
+        structure.local.append(Block(Term(Source.NOISE, np.arange(noise_order)), _stationary(structure, noise_order)))
+        noise_order = 0
     if not unknown_past and not noise_order:
         return
     structure.parameter("transient_std", given.get("transient_std"), transient_prior(series.output_scale))
@@ -161,18 +177,19 @@ def add_transients(structure: Structure, noise_order: int, given: Given) -> None
         if fading
         else max(0, *(end - nf for end, nf in zip(ends, setting.orders["F"], strict=True)))
     )
-    add_independent(Source.PAST, 0, head)
     for index, order in enumerate(order for order in setting.orders["F"] if order):
         add_independent(Source.PAST, head, order, index)
-    if fading:
-        structure.parameter("transient_decay", given.get("transient_decay"), priors.DECAY)
-        length = max(min(max(ends), series.longest) - head, 1)
-        knots = spaced_knots(
-            length, max(len(knots) for knots in setting.knots) + max(setting.delays) - min(setting.delays)
-        )
+    if not fading or structure.denominators:
+        add_independent(Source.PAST, 0, max(head, max(ends)) if fading else head)
+        return
+    structure.parameter("transient_decay", given.get("transient_decay"), priors.DECAY)
+    count = max(len(knots) for knots in setting.knots) + head - min(setting.delays)
+    tail = spaced_knots(max(min(max(ends), series.longest) - head, 1), count)
 
-        def fade(xp: Any, values: Values) -> Values:
-            return {"variance": values["transient_std"] ** 2, "decay": values["transient_decay"]}
+    def steps(xp: Any, values: Values) -> Array:
+        """Those of the TC kernel, after a random walk with its first step's variance."""
+        own = _FADE.variances(tail, {"variance": values["transient_std"] ** 2, "decay": values["transient_decay"]})
+        return np.append(np.full(head, own[0]), own)
 
-        own = Formula(fade, ("transient_std", "transient_decay"), {"transient_std": 2})
-        structure.local.append(_kernel_block(structure, Term(Source.PAST, head + knots), _FADE, knots, own))
+    term = Term(Source.PAST, np.append(np.arange(head), head + tail), nested=True)
+    structure.local.append(Block(term, Formula(steps, ("transient_std", "transient_decay"), {"transient_std": 2})))

@@ -144,6 +144,7 @@ class TransferModel(Model):
         """Whether the lagged output can serve as a regressor, which makes A Gaussian."""
         orders = setting.orders
         plain = not (orders["C"] or orders["D"] or any(orders["F"]) or setting.series.has_gaps)
+        plain = plain and not (setting.starts_settled and self.offset)
         return plain and not (setting.explicit or setting.explicit_a or {"A", "offset"} & set(self.priors))
 
     def plans(self, experiments: list[Data]) -> list[Plan]:

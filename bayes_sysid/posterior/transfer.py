@@ -13,7 +13,7 @@ from bayes_sysid.lti import knots, polynomials
 from bayes_sysid.lti.filters import filtered, recursion, whole
 from bayes_sysid.lti.polynomials import multiply, on_circle, padded
 from bayes_sysid.posterior.ensemble import PER_DRAW, Draws, Ensemble
-from bayes_sysid.solvers.whitening import gains
+from bayes_sysid.solvers.whitening import gains, stationary_covariance
 from bayes_sysid.support.types import Array
 
 _BLOCK = 8192
@@ -150,13 +150,13 @@ class Transfer(Ensemble):
         drive = np.zeros_like(baseline)
         if not settles.all():
             drive[~settles] = (self._drive(inputs, level) + self._settled_drive(level)[:, None])[~settles]
-        stationary = (self.noise_impulse(200) ** 2).sum(axis=(1, 2, 3))
         diffuse = ~settles | (np.abs(self.d.sum(axis=1)) < 1e-9)
         unknown = 100 * max(self.output_scale**2, np.nanmax((y[0] - self.output_origin) ** 2, initial=0.0))
-        initial = np.minimum(np.where(diffuse, unknown, stationary) / self.noise_std**2, 1e12)
+        wide = np.minimum(unknown / self.noise_std**2, 1e12)
         mean, variance, ones = np.empty_like(baseline), np.empty_like(baseline), np.ones(len(observed))
         for i in range(len(self)):
-            feedback, spreads, _ = gains(a[i], c[i], observed, ones, bounds, initial[i], np.empty(0), False)
+            initial = wide[i] * np.eye(order) if diffuse[i] else stationary_covariance(a[i], c[i])
+            feedback, spreads, _ = gains(a[i], c[i], observed, ones, bounds, initial, np.empty(0), False)
             rows = np.stack([np.where(observed, y[0] - baseline[i], 0.0), drive[i]])
             errors = np.subtract(*recursion(rows, np.stack([a[i], d[i]]), feedback[None], bounds))
             mean[i], variance[i] = baseline[i] + rows[0] - errors, spreads

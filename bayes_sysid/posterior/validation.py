@@ -139,6 +139,10 @@ class Validation:
                 "The residuals are not white, so the bands may be too narrow: "
                 "try a richer noise model, such as noise=bs.noise.ARMA(2, 1)."
             )
+        if self._channels.inputs and self._scores["simulation fit (%)"][output] < 0:
+            found.append(
+                "That is worse than a constant: the output drifts, or the plant has changed, or the model is wrong."
+            )
         coverage = self._scores["coverage of the 95% band"][output]
         if coverage < 0.95 - max(3 * np.sqrt(0.95 * 0.05 / self._counts[output]), 0.02):
             found.append(f"The 95% band holds only {coverage:.0%} of the samples.")

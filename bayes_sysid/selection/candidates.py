@@ -16,7 +16,7 @@ from bayes_sysid.inference.mixture import Drawn, Mixture, Plan
 from bayes_sysid.inference.problem import Alternative
 from bayes_sysid.inference.tails import Tails, fit_tails, heavy_tail_odds
 from bayes_sysid.lti.knots import is_dense
-from bayes_sysid.models.base import Offset
+from bayes_sysid.models.base import FEWEST_EFFECTIVE, Offset
 from bayes_sysid.models.delays import delay_prior
 from bayes_sysid.models.families import ARMA, ARMAX, ARX, OE
 from bayes_sysid.models.fir import FIR
@@ -235,10 +235,8 @@ class Search:
                 continue
             with self._guarded(candidate.model):
                 mixture = Mixture.integrated(candidate.plan)
-                if averaged and mixture.effective < 10:
-                    candidate.status = "failed: importance sampling did not converge"
-                    continue
-                candidate.status, candidate.log_evidence = "averaged", mixture.log_evidence
+                candidate.status = "averaged" if mixture.effective >= FEWEST_EFFECTIVE else "averaged, roughly"
+                candidate.log_evidence = mixture.log_evidence
                 candidate.draw = partial(_draw_mixture, mixture)
 
 

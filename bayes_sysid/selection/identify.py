@@ -57,7 +57,7 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
     tiles, rows, models, notes, weights, log_evidence = [], [], [], [], [], 0.0
     with working("", show=False), progress("Identifying", show=progressbar) as bar:
         for output, own in enumerate(series):
-            bar.set_description(f"Identifying output {output + 1} of {len(series)}", refresh=False)
+            bar.set_description_str(f"Identifying output {output + 1} of {len(series)}", refresh=False)
             search = Search(own, output, channels, offset, bar.update)
             ranked, shares, total = _weigh(search)
             found = _tiles(ranked, shares, output)
@@ -117,8 +117,13 @@ def _tiles(ranked: list[Candidate], shares: Array, output: int) -> list[Tile]:
 
 def _advise(search: Search, best: Candidate, typical: Ensemble, channels: Channels) -> list[str]:
     name, part = channels.outputs[search.output], search.series.excerpt(SEARCHED)
-    failed = [each for each in search.candidates if each.status.startswith("failed") and each.plan is None]
+    failed = [each for each in search.candidates if each.status.startswith("failed")]
     notes = [f"The candidate {each.description or each.model} {each.status}" for each in failed]
+    if best.status.endswith("roughly"):
+        notes.append(
+            f"The posterior of {best.model!r}, the leading candidate, was integrated only roughly, and so are the bands. "
+            'Check them with post.candidates["model"][0].sample(data).'
+        )
     if best.plan is not None:
         notes += best.plan.advise(*best.plan.best)
     else:

@@ -27,7 +27,8 @@ from bayes_sysid.support.types import Array
 _CHAINS = 8
 _FROM_PRIOR = 300
 _STAGES = 32
-_STEPS = 140  # of one chain at one stage, for one input and a short record
+_STEPS = 140  # of one chain at one stage, for one input
+_AFFORDABLE = 25_000  # rows times samples; past it the chains take fewer steps
 
 
 def noise_log_prior(nd: int, nc: int) -> float:
@@ -88,7 +89,7 @@ class Population:
         self.beliefs = jumps.Beliefs(*pairs, priors.reflection(1).spread, delays, proposals / 2)
         self._rng, *self._streams = np.random.default_rng(0).spawn(_CHAINS + 1)
         self._powers = np.geomspace(min(2 / series.samples, 0.1), 1, _STAGES)
-        self._steps = int(_STEPS * np.sqrt(max(len(series.inputs), 1)) * np.clip(np.sqrt(2000 / len(series)), 0.4, 1))
+        self._steps = int(_STEPS * np.sqrt(max(len(series.inputs), 1)))
         self.states: list[State] = []
         self._upward = self._anneal()
 
@@ -105,6 +106,8 @@ class Population:
         self, record: Record, power: float, steps: int, keep: int = 0
     ) -> tuple[list[modes.Work], list[Sample]]:
         samples = [Sample.room(state, keep) for state in self.states]
+        rows = np.mean([state.modes[:, modes.ORDER].sum() for state in self.states]) * (2 - self.series.settled.all())
+        steps = max(int(steps * np.clip(_AFFORDABLE / (len(self.series) * (rows + 2)), 0.15, 1) ** 0.75), keep, 1)
 
         def run(state: State, rng: np.random.Generator, sample: Sample) -> modes.Work:
             return jumps.advance(record, self.beliefs, state, power, steps, rng, sample.states, sample.amplitudes)

@@ -19,10 +19,15 @@ class Source(Enum):
     OUTPUT = auto()
     """Minus y, which makes A linear too."""
     CONSTANT = auto()
+    LEVEL = auto()
+    """A constant in y itself and not in its equation: the plant had settled there before the first sample."""
     PAST = auto()
     """A pulse at the start of each experiment whose past is unknown."""
     NOISE = auto()
     """A pulse at the start of every experiment, for the noise's initial state. It bypasses D."""
+
+
+CONSTANTS = (Source.CONSTANT, Source.LEVEL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +69,18 @@ class Design:
         """The longest lag."""
         return max((int(term.lags[-1]) for term, _ in self.layout), default=0)
 
+    def _flags(self, source: Source, output: bool) -> Array:
+        return np.array([term.source is source for term, _ in self.layout for _ in term.lags] + [output])
+
     @cached_property
     def bypasses_noise(self) -> Array:
         """Which rows are `Source.NOISE`."""
-        flags = np.zeros(self.size, bool)
-        for term, rows in self.layout:
-            flags[rows] = term.source is Source.NOISE
-        return flags
+        return self._flags(Source.NOISE, False)
+
+    @cached_property
+    def at_output(self) -> Array:
+        """Which rows pass through A: the output and `Source.LEVEL`."""
+        return self._flags(Source.LEVEL, True)
 
     def rows(self, series: Series, denominators: Sequence[Array] = (), opening: bool = True) -> Array:
         """(size, samples). `opening` is false for a window that begins after its experiment did."""
@@ -130,7 +140,7 @@ def source_signal(source: int | Source, series: Series) -> Array:
         return series.inputs[source]
     if source is Source.OUTPUT:
         return -series.y
-    if source is Source.CONSTANT:
+    if source in CONSTANTS:
         return np.ones(len(series))
     pulses = np.zeros(len(series))
     pulses[series.bounds[:-1]] = 1.0 if source is Source.NOISE else ~series.settled

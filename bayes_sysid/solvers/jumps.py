@@ -245,7 +245,7 @@ def advance(
             ratio = _change_mode(record, state, work, rng)
         else:
             ratio = -_shared_prior(record, beliefs, state)
-            if rng.random() < 0.5:
+            if rng.random() > 0.5 / np.sqrt(max(len(inputs), 1)):  # a new filter means new rows for every mode
                 _change_scale(state, width, rng)
             else:
                 ratio += _change_filter(beliefs, state, width, rng)

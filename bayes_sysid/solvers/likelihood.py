@@ -72,7 +72,7 @@ class Marginal:
         rows = self.rows(at)
         weights = self.series.weights if at.weights is None else at.weights
         whitener = Whitener(self.series, at.a, at.c, at.d, weights, keep)
-        innovations = whitener.innovations(rows, whitener.numerators(self.design.bypasses_noise))
+        innovations = whitener.innovations(rows, whitener.numerators(self.design))
         return rows, whitener, innovations, whitener.standardise(innovations)
 
     def blocks(self, at: Arguments) -> tuple[list[Array], float]:
@@ -125,9 +125,7 @@ class Marginal:
             bar.a = np.zeros(len(at.a))
             return value, bar
         white_bar = bars[0] if len(bars) == 1 else np.hstack(bars)
-        rows_bar, (bar.a, bar.c, bar.d), bar.weights = whitener.pullback(
-            rows, self.design.bypasses_noise, innovations, white_bar
-        )
+        rows_bar, (bar.a, bar.c, bar.d), bar.weights = whitener.pullback(rows, self.design, innovations, white_bar)
         bar.denominators = self.design.pullback(self.series, at.denominators, rows_bar)
         return value, bar
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_sysid.lti.filters import recursion
-from bayes_sysid.solvers.whitening import gains
+from bayes_sysid.solvers.whitening import gains, stationary_covariance
 from bayes_sysid.support.compiled import jit
 from bayes_sysid.support.types import Array
 
@@ -57,6 +57,8 @@ class Work(NamedTuple):
     numerator: Array
     scale: Array
     log_determinant: float
+    lengths: Array
+    """(experiments, rows): after how many samples each row has died out."""
 
 
 @jit
@@ -94,14 +96,18 @@ def prepare(record: Record, state: State) -> Work:
     for e in range(len(record.settled)):
         for t in range(record.bounds[e], min(record.bounds[e] + head, record.bounds[e + 1])):
             added[t] = 0.0 if record.settled[e] else ratio
-    feedback, spreads, _ = gains(d, c, record.observed, record.variances, record.bounds, ratio, added, False)
+    feedback, spreads, _ = gains(
+        d, c, record.observed, record.variances, record.bounds, stationary_covariance(d, c), added, False
+    )
     scale, log_determinant = np.zeros(samples), 0.0
     for t in range(samples):
         if record.scored[t]:
             scale[t] = 1 / np.sqrt(spreads[t])
             log_determinant += 0.0 if spreads[t] == 1 else np.log(spreads[t])
     rows, grams = np.empty((count, samples)), np.empty((len(record.settled), count, count))
-    work = Work(rows, grams, feedback.reshape((1, samples, len(d))), d.reshape((1, len(d))), scale, log_determinant)
+    lengths = np.empty((len(record.settled), count), np.int64)
+    filters = feedback.reshape((1, samples, len(d))), d.reshape((1, len(d)))
+    work = Work(rows, grams, filters[0], filters[1], scale, log_determinant, lengths)
     for t in range(samples):
         rows[count - 2, t], rows[count - 1, t] = 1.0, record.y[t]
     _whiten(record, work, count - 2, count)
@@ -121,6 +127,11 @@ def _whiten(record: Record, work: Work, start: int, stop: int) -> None:
         target, source = rows[i], white[i]
         for t in range(len(target)):
             target[t] = source[t] * work.scale[t]
+        for e in range(len(record.settled)):
+            end = record.bounds[e + 1]
+            while end > record.bounds[e] and abs(target[end - 1]) < 1e-13:
+                end -= 1
+            work.lengths[e, start + i] = end - record.bounds[e]
 
 
 @jit
@@ -129,7 +140,7 @@ def _multiply(record: Record, work: Work, row: int, start: int, stop: int) -> No
         first = work.rows[row, record.bounds[e] : record.bounds[e + 1]]
         for other in range(start, stop):
             second, total = work.rows[other, record.bounds[e] : record.bounds[e + 1]], 0.0
-            for t in range(len(first)):
+            for t in range(min(work.lengths[e, row], work.lengths[e, other])):
                 total += first[t] * second[t]
             work.grams[e, row, other] = work.grams[e, other, row] = total
 
@@ -162,7 +173,7 @@ def place(record: Record, state: State, work: Work, slot: int, slots: int) -> No
             if t == head and not record.settled[e]:
                 free = 1 + 0j
             rows[2, t], rows[3, t] = free.real, free.imag
-            free = pole * free if abs(free.real) + abs(free.imag) > 1e-30 else 0j
+            free = pole * free if abs(free.real) + abs(free.imag) > 1e-14 else 0j
     for part in range(parts):
         _whiten(record, work, 4 * slot + 2 * part, 4 * slot + 2 * part + order)
     for part in range(parts):

@@ -13,7 +13,7 @@ from scipy.linalg import solve_triangular
 from bayes_sysid.lti.filters import filtered, shifted
 from bayes_sysid.lti.polynomials import DIFFERENCE, is_stable, monic
 from bayes_sysid.solvers.descent import inverse_root
-from bayes_sysid.solvers.design import Design, Source, settled_level
+from bayes_sysid.solvers.design import CONSTANTS, Design, Source, settled_level
 from bayes_sysid.solvers.reduction import reduce
 from bayes_sysid.solvers.series import Series
 from bayes_sysid.solvers.whitening import Whitener
@@ -76,7 +76,7 @@ class PredictionErrors:
         total = 0
         for settled in self.series.settled:
             terms = [term for term in self.design.local if not (settled and term.source is Source.PAST)]
-            pulses = [term.lags for term in terms if term.denominator is None and term.source is not Source.CONSTANT]
+            pulses = [term.lags for term in terms if term.denominator is None and term.source not in CONSTANTS]
             overlap = sum(map(len, pulses)) - len(np.unique(np.concatenate(pulses))) if pulses else 0
             total += sum(len(term.lags) for term in terms) - overlap * (not self.orders.nd)
         return total
@@ -142,7 +142,7 @@ class PredictionErrors:
         d = np.convolve(d, DIFFERENCE) if self.orders.integrated else d
         rows = self.design.rows(series, denominators) if denominators else self._constant_rows
         whitener = Whitener(series, np.convolve(a, d), c, d, series.weights)
-        innovations = whitener.innovations(rows, whitener.numerators(self.design.bypasses_noise))
+        innovations = whitener.innovations(rows, whitener.numerators(self.design))
         white = self._finish(whitener, innovations)
         errors, local = white[-1] - shared @ white[size:-1], np.zeros((size, len(series.spans)))
         if not np.isfinite(errors @ errors):
@@ -184,10 +184,11 @@ class PredictionErrors:
         if whitener.order:
             error = innovations[-1] - sum(total(innovations, part) for _, part in self.design.layout)
             y = np.where(series.observed, series.y, -error)
+            y -= sum(total(rows, part) for term, part in self.design.layout if term.source is Source.LEVEL)
             through_d.append(lags(y, orders.na))
             direct.append(-lags(np.where(series.observed, error, 0.0), orders.nc))
             if orders.nd:
-                driven = (total(rows, p) for _, p in self.design.layout if not self.design.bypasses_noise[p.start])
+                driven = (total(rows, p) for t, p in self.design.layout if t.source not in (Source.NOISE, Source.LEVEL))
                 noise = filtered(y, a, None, series.bounds) - sum(driven)
                 direct.append(
                     lags(filtered(noise, DIFFERENCE, None, series.bounds) if orders.integrated else noise, orders.nd)

@@ -66,6 +66,14 @@ class Series:
         steps = np.abs(np.diff(self.y[self.observed]))
         return float(np.quantile(steps[steps > 0], 0.1)) if 0.02 < np.mean(steps == 0) < 1 else 0.0
 
+    @cached_property
+    def opens_with_step(self) -> bool:
+        """Whether some input's main movement is the one away from its known past, as in a step test."""
+        for span in self.spans if self.settled.all() else []:
+            if (self.inputs[:, span].var(axis=1) < self.inputs[:, span].mean(axis=1) ** 2 / 4).any():
+                return True
+        return False
+
     def along_time(self, per_experiment: Array) -> Array:
         return np.repeat(per_experiment, np.diff(self.bounds), axis=-1)
 

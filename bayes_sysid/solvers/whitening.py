@@ -8,21 +8,48 @@ import numpy as np
 
 from bayes_sysid.lti.filters import recursion, recursion_adjoint
 from bayes_sysid.lti.polynomials import padded
+from bayes_sysid.solvers.design import Design
 from bayes_sysid.solvers.series import Series
 from bayes_sysid.support.compiled import jit
 from bayes_sysid.support.types import Array
 
-_NONE = np.empty(0)
+_NONE, _AT_REST = np.empty(0), np.empty((0, 0))
+
+
+@jit
+def stationary_covariance(a: Array, c: Array) -> Array:
+    """Of the filter's state under unit noise that began 1024 samples ago, so that an integrator has one too.
+
+    `a` and `c` are as for `gains`, and may be complex. Each round doubles the number of samples.
+    """
+    order = len(a)
+    covariance, power = np.zeros((order, order), a.dtype), np.zeros((order, order), a.dtype)
+    for i in range(order):
+        for j in range(order):
+            covariance[i, j], power[i, j] = (c[i] - a[i]) * (c[j] - a[j]), (j == i + 1) - (j == 0) * a[i]
+    for _ in range(10):
+        half, squared = np.zeros_like(power), np.zeros_like(power)
+        for i in range(order):
+            for k in range(order):
+                for j in range(order):
+                    half[i, j] += power[i, k] * covariance[k, j]
+                    squared[i, j] += power[i, k] * power[k, j]
+        for i in range(order):
+            for j in range(order):
+                for k in range(order):
+                    covariance[i, j] += half[i, k] * power[j, k]
+        power = squared
+    return covariance
 
 
 @jit
 def gains(
-    a: Array, c: Array, observed: Array, variances: Array, bounds: Array, initial: float, added: Array, keep: bool
+    a: Array, c: Array, observed: Array, variances: Array, bounds: Array, initial: Array, added: Array, keep: bool
 ) -> tuple[Array, Array, Array]:
     """The filter's denominator (samples, order), the innovations' variances and, on request, the state covariances.
 
-    `a` and `c` are of one length and lack the leading 1. `variances` are those of e, `initial` is that of each
-    state at the start of an experiment, and `added` is independent noise on the first samples, if it is not empty.
+    `a` and `c` are of one length and lack the leading 1. `variances` are those of e, `initial` is the state's
+    covariance at the start of an experiment, and `added` is independent noise on each sample. Either may be empty.
     """
     order, samples = len(a), len(observed)
     feedback, spreads = np.empty((samples, order)), np.empty(samples)
@@ -30,9 +57,10 @@ def gains(
     state, ahead = np.zeros((order + 1, order + 1)), np.zeros((order + 1, order + 1))  # a spare zero row and column
     for e in range(len(bounds) - 1):
         state[:] = 0.0
-        for i in range(order):
-            state[i, i] = initial
-        uncertain = initial > 0
+        for i in range(len(initial)):
+            for j in range(len(initial)):
+                state[i, j] = initial[i, j]
+        uncertain = len(initial) > 0
         for t in range(bounds[e], bounds[e + 1]):
             extra = added[t] if len(added) else 0.0
             spread = spreads[t] = state[0, 0] + variances[t] + extra
@@ -145,7 +173,9 @@ class Whitener:
         self.feedback, self.spreads = self._c[None], self._variances
         if self.order and series.has_gaps:
             self._variances = np.ones(len(series)) if self._variances is None else self._variances
-            self._forward = gains(self._a, self._c, series.observed, self._variances, series.bounds, 0.0, _NONE, keep)
+            self._forward = gains(
+                self._a, self._c, series.observed, self._variances, series.bounds, _AT_REST, _NONE, keep
+            )
             self.feedback, self.spreads, _ = self._forward
         self.scale: Array | None = None if series.samples == len(series) else series.scored.astype(float)
         self.log_determinant = 0.0
@@ -156,10 +186,10 @@ class Whitener:
         if series.mixing is not None:
             self.log_determinant = -2 * float(np.log(series.mixing.diagonal()[series.scored]).sum())
 
-    def numerators(self, bypasses: Array) -> Array:
-        """For the rows of a design: d for a regressor, 1 for one that bypasses it, and a for the output."""
-        numerators = np.where(bypasses[:, None], 0.0, self._d)
-        numerators[-1] = self._a
+    def numerators(self, design: Design) -> Array:
+        """For its rows: d for a regressor, 1 for one that bypasses it, and a for the output and the level."""
+        numerators = np.where(design.bypasses_noise[:, None], 0.0, self._d)
+        numerators[design.at_output] = self._a
         return numerators
 
     def numerator(self, name: str) -> Array:
@@ -178,7 +208,7 @@ class Whitener:
         return self.standardise(white_bar) if self.series.mixing is None else white_bar @ self.series.mixing
 
     def pullback(
-        self, rows: Array, bypasses: Array, innovations: Array, white_bar: Array
+        self, rows: Array, design: Design, innovations: Array, white_bar: Array
     ) -> tuple[Array, list[Array], Array | None]:
         """Gradients for the rows, for a, c and d, and for the weights, of f(white) - log_determinant / 2."""
         series = self.series
@@ -189,14 +219,15 @@ class Whitener:
             variances_bar = -0.5 * (np.einsum("it,it->t", innovations_bar, innovations) + series.scored) / self.spreads
         if self.order:
             rows_bar, numerators_bar, feedback_bar = recursion_adjoint(
-                rows, self.numerators(bypasses), self.feedback[None], series.bounds, innovations, innovations_bar
+                rows, self.numerators(design), self.feedback[None], series.bounds, innovations, innovations_bar
             )
             c_bar = feedback_bar[0]
             if self._forward is not None and self._variances is not None and variances_bar is not None:
                 a_bar, c_bar, variances_bar = _gains_adjoint(
                     self._c, series.observed, self._variances, series.bounds, self._forward, feedback_bar, variances_bar
                 )
-            a_bar, d_bar = a_bar + numerators_bar[-1], numerators_bar[:-1][~bypasses[:-1]].sum(axis=0)
+            a_bar = a_bar + numerators_bar[design.at_output].sum(axis=0)
+            d_bar = numerators_bar[~(design.at_output | design.bypasses_noise)].sum(axis=0)
         bars = [np.append(0.0, bar[: n - 1]) for bar, n in zip((a_bar, c_bar, d_bar), self._lengths, strict=True)]
         if variances_bar is None or self._variances is None:
             return rows_bar, bars, None

@@ -13,8 +13,10 @@ _PATIENCE = 2.0  # seconds
 
 def progress(description: str, items: Iterable[Any] | None = None, total: int | None = None, show: bool = True) -> tqdm:
     """A bar on standard error, to iterate over or to use as a context manager."""
+    shape = "{desc}: {elapsed}, step {n}" if items is None and total is None else None
     return tqdm(
-        items,
+        bar_format=shape,
+        iterable=items,
         desc=description,
         total=total,
         delay=_PATIENCE,
