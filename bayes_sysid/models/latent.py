@@ -48,6 +48,10 @@ class Form(ABC):
     def pull_back(self, values: Values, bar: System, bars: Values) -> None:
         """Add the gradient to `bars`, which has an entry for each free parameter."""
 
+    def admits(self, values: Values) -> bool:
+        """Whether the search for a maximum may go here."""
+        return True
+
     def shown(self, system: System) -> System:
         """The equivalent system that the user is given."""
         return system

@@ -26,6 +26,8 @@ class Scoring:
         """More than any log density."""
 
     def errors(self, parameters: Array) -> tuple[Array, None] | None:
+        if not self.problem.form.admits(self.problem.fixed | self.space.values(parameters)):
+            return None
         height = self.space.log_density(parameters)[0]
         if not -np.inf < height < self.ceiling:
             return None
@@ -70,7 +72,14 @@ class Optimum:
         size = len(self.path[-1]) * np.log(len(self.problem.panel)) / 2
         return self.problem.evaluate(self.values)[0] - size if np.isfinite(self.height) else -np.inf
 
+    def _is_exact(self) -> bool:
+        """Whether the errors and the noise level are down to rounding. The likelihood then has no top."""
+        white, scale = (part[self.problem.panel.scored] for part in self.problem.filtered(self.values).residuals())
+        return bool(np.abs(white / scale).max() < noise.FLOOR and np.median(scale) > 0.1 / noise.FLOOR)
+
     def continued(self, iterations: int, tolerance: float = 0.05, algorithm: str = "gauss-newton") -> Optimum:
+        if self.problem.frame.flat and np.isfinite(self.height) and self._is_exact():
+            return replace(self, converged=True)
         found = maximise(self.problem, self.values, iterations, tolerance, algorithm)
         return replace(found, path=self.path[:-1] + found.path)
 

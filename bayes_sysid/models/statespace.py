@@ -7,12 +7,13 @@ from math import comb
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from bayes_sysid import noise as noises
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.record import Data
 from bayes_sysid.inference.problem import Likelihood
-from bayes_sysid.lti.statespace import System, canonical_rows, to_canonical, with_stable_predictor
+from bayes_sysid.lti.statespace import System, canonical_rows, spectral_radius, to_canonical, with_stable_predictor
 from bayes_sysid.models import terms
 from bayes_sysid.models.base import Offset
 from bayes_sysid.models.delays import Delays, DelaySearch, delay_prior
@@ -91,6 +92,11 @@ class Canonical(Form):
         mixing = (system.root / system.root.diagonal()[:, None])[self._lower]
         return self._entries(system) | {"noise_std": stds if len(stds) > 1 else stds[0], "noise_mixing": mixing}
 
+    def admits(self, values: Values) -> bool:
+        """An unstable predictor would let an estimated initial state cancel the noise."""
+        system = self.system(values)
+        return bool(spectral_radius(system.f - system.k @ system.c) < 1)
+
     def shown(self, system: System) -> System:
         return with_stable_predictor(system)
 
@@ -165,22 +171,14 @@ class StateSpace(JointModel):
                 raise DataError(f"nk={delay} leaves nothing of a record of {longest} samples. Lower it, or log more.")
         return frame
 
-    def _starts(self, frame: Frame, order: int, delays: Delays) -> list[Optimum]:
-        """Subspace estimates, the best first, and a plain start that serves where the record allows none."""
-        panel, outputs, direct = frame.panel, len(frame.panel.series), np.array(delays, int) == 0
-        stretches, shortest = panel.filled().stretches([max(delay - 1, 0) for delay in delays]), order // outputs + 1
-        options = [(order + 1, False), (2 * shortest + 3, True), (3 * shortest + 9, True), (3 * shortest + 9, False)]
-        systems = [subspace(stretches, order, direct, horizon, weighted) for horizon, weighted in options]
-        b, d = np.zeros((order, len(delays))), np.zeros((outputs, len(delays)))
-        c = 1.0 * (np.arange(order) % outputs == np.arange(outputs)[:, None])
-        f = np.diag(np.linspace(0.9, 0.1, order))
-        systems.append(System(f, b, c, d, 0.1 * c.T, 0 * f, 0.5 * np.eye(outputs)))
+    def _starts(self, frame: Frame, delays: Delays, systems: list[System | None]) -> list[Optimum]:
+        """The systems in canonical form, the best first."""
         found = []
         for system in systems:
             if system is not None and all(np.isfinite(matrix).all() for matrix in system):
                 moved, indices = to_canonical(system)
-                form = Canonical(indices, delays, self.priors, panel.scale)
-                found.append(maximise(Latent(form, frame), form.values(moved, panel), 0))
+                form = Canonical(indices, delays, self.priors, frame.panel.scale)
+                found.append(maximise(Latent(form, frame), form.values(moved, frame.panel), 0))
         return sorted(found, key=lambda start: -start.height)
 
     def _search(self, frame: Frame) -> tuple[Optimum, float]:
@@ -194,7 +192,10 @@ class StateSpace(JointModel):
 
         def score(order: int, delays: Delays) -> float:
             if (order, delays) not in tried:
-                tried[order, delays] = self._starts(frame, order, delays)[0].continued(8, 0.5)
+                starts = self._starts(frame, delays, _estimates(panel, order, delays))[:1]
+                if (order - 1, delays) in tried:  # so that a higher order never fits worse
+                    starts += self._starts(frame, delays, [_extended(tried[order - 1, delays])])
+                tried[order, delays] = max((start.continued(10, 0.5) for start in starts), key=lambda run: run.height)
             return tried[order, delays].penalised + log_prior(delays)
 
         def best_order(delays: Delays) -> int:
@@ -215,11 +216,33 @@ class StateSpace(JointModel):
                     if not score(order, moved) > score(order, delays):
                         break
                     delays = moved
-        if delays != first and len(unknown) == 1:  # a wrong delay costs states
+        if delays != first:  # a wrong delay costs states
             order = best_order(delays)
-        runs = [start.continued(8, 0.5) for start in self._starts(frame, order, delays)]
+        runs = [start.continued(8, 0.5) for start in self._starts(frame, delays, _estimates(panel, order, delays))]
+        runs += [tried[order, delays]] if (order, delays) in tried else []
         finals = [run.continued(60) for run in sorted(runs, key=lambda run: -run.height)[:2]]
         return max(finals, key=lambda run: run.height), log_prior(delays)
+
+
+def _estimates(panel: Panel, order: int, delays: Delays) -> list[System | None]:
+    """Subspace estimates, the best first, and a plain start that serves where the record allows none."""
+    outputs, direct = len(panel.series), np.array(delays, int) == 0
+    stretches, shortest = panel.filled().stretches([max(delay - 1, 0) for delay in delays]), order // outputs + 1
+    options = [(order + 1, False), (2 * shortest + 3, True), (3 * shortest + 9, True), (3 * shortest + 9, False)]
+    systems = [subspace(stretches, order, direct, horizon, weighted) for horizon, weighted in options]
+    b, d = np.zeros((order, len(delays))), np.zeros((outputs, len(delays)))
+    c = 1.0 * (np.arange(order) % outputs == np.arange(outputs)[:, None])
+    f = np.diag(np.linspace(0.9, 0.1, order))
+    return [*systems, System(f, b, c, d, 0.01 * c.T, 0 * f, 0.5 * np.eye(outputs))]
+
+
+def _extended(found: Optimum) -> System:
+    """The same system with one more state, which nothing drives yet."""
+    f, b, c, d, k, q, root = found.problem.system(found.values)
+    b, k = (np.pad(matrix, ((0, 1), (0, 0))) for matrix in (b, k))
+    return System(
+        block_diag(f, 0.3), b, np.pad(c, ((0, 0), (0, 1)), constant_values=0.1), d, k, np.pad(q, (0, 1)), root
+    )
 
 
 def _size(order: int, inputs: int, outputs: int) -> int:

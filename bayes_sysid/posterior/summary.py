@@ -8,6 +8,7 @@ from bayes_sysid.data.channels import Channels, split_unit
 from bayes_sysid.posterior.contents import Account, Contents, Table
 from bayes_sysid.posterior.ensemble import Mosaic
 from bayes_sysid.posterior.response import Response
+from bayes_sysid.posterior.statespace import Realisations
 from bayes_sysid.posterior.transfer import Transfer
 from bayes_sysid.support.text import Text, columns, with_interval
 from bayes_sysid.support.types import Array
@@ -66,7 +67,7 @@ def _interval(draws: Array, prob: float) -> str:
 def _parameters(variables: dict[str, Table], prob: float) -> list[list[str]]:
     rows = []
     for name, table in variables.items():
-        shown_elsewhere = any("lag" in dim or "order" in dim for dim in table.coords)
+        shown_elsewhere = any("lag" in dim or "order" in dim or dim == "state" for dim in table.coords)
         if not shown_elsewhere and table.values[0].size <= _TERMS:
             for index in np.ndindex(table.values.shape[1:]):
                 place = ", ".join(str(labels[i]) for labels, i in zip(table.coords.values(), index, strict=True))
@@ -83,11 +84,37 @@ def _candidates(account: Account) -> list[str]:
     return [f"Leading candidates of {len(account.candidates)}", *columns(rows)]
 
 
+def _matrices(system: Realisations, channels: Channels, prob: float) -> list[str]:
+    """The state equations, with each matrix that is not zero."""
+    found = {name: draws for name, draws in system.matrices().items() if draws.any()}
+
+    def added(**terms: str) -> str:
+        return "".join(f" + {term}" for name, term in terms.items() if name in found)
+
+    lines = [
+        "x(t+1) = F x(t)" + added(B="B u(t)", K="K e(t)", Q="w(t),  Cov w = Q"),
+        "y(t) = offset + C x(t)" + added(D="D u(t)") + " + e(t),  Cov e = R",
+    ]
+    if system.shifts.any():
+        late = (
+            f"{split_unit(u)[0]}(t{f'−{k}' * (k > 0)})"
+            for u, k in zip(channels.inputs, system.shifts.tolist(), strict=True)
+        )
+        lines.append(f"u(t) = {', '.join(late)}")
+    for name, draws in found.items():
+        if max(draws.shape[1:]) <= _TERMS:
+            rows = [[_interval(entry, prob) for entry in row] for row in np.moveaxis(draws, 0, -1)]
+            lines += columns([[f"{name} =" * (index == 0), *row] for index, row in enumerate(rows)])
+    return lines
+
+
 def _equations(mosaic: Mosaic, channels: Channels, prob: float) -> list[str]:
     """The difference equations, at the most probable delay."""
     lines = []
     for tile in mosaic.tiles:
         system = tile.ensemble
+        if isinstance(system, Realisations):
+            lines += _matrices(system, channels, prob)
         if not isinstance(system, Transfer) or len(system.branches) > len(channels.inputs):
             continue
         system = system.at_likeliest_delay()

@@ -72,7 +72,9 @@ class _Pass:
         system, unknowns, (samples, outputs) = whole.system, whole.unknowns, stretch.y.shape
         order, inputs = system.b.shape
         self.stretch, self.variances = stretch, variances
-        noise = np.ascontiguousarray(system.q), np.ascontiguousarray(system.root), whole.initial
+        self.is_stationary = unknowns.is_known(stretch) or not unknowns.concentrated
+        """Whether noise has acted before it. A state that is estimated holds that noise already."""
+        noise = np.ascontiguousarray(system.q), np.ascontiguousarray(system.root), whole.initial * self.is_stationary
         self.gains = kalman.gains(*whole.matrices[:2], *noise, stretch.observed, variances, whole.share)
         steps, gain, spread, _ = self.gains
         self.scale = (spread**-0.5)[steps] * stretch.scored
@@ -175,13 +177,15 @@ class Filtered:
                 kalman.innovations_adjoint(self.matrices, steps, gain, column.u, run, bar, bars)
                 for column, run, bar in zip(each.columns, each.runs, errors_bar, strict=True)
             ]
+            bars[4][~gain.any(axis=2)] = 0.0  # a missing sample's gain is zero whatever the system
             squares = np.einsum("it,it->t", mixed, mixed).reshape(each.scale.shape)
             sums = np.column_stack([np.bincount(steps, own, len(spread)) for own in squares.T])
             noise = np.ascontiguousarray(system.root), each.variances
             own = kalman.gains_adjoint(*self.matrices[:2], *noise, each.gains, bars, (sums - each.counts) / spread / 2)
-            parts = bars[0][:, :order], bars[2], bars[1][:, :order], bars[3], bars[0][:, order:], *own[:3]
-            for target, part in zip((*total, initial), parts, strict=True):
+            parts = bars[0][:, :order], bars[2], bars[1][:, :order], bars[3], bars[0][:, order:], *own[:2]
+            for target, part in zip(total, parts, strict=True):
                 target += part
+            initial += own[2] * each.is_stationary
             weights.append(-own[3] * each.variances**2)
             transient += sum(starts[index][index] for index in range(each.transients))
             level -= errors_bar[-1].sum(axis=0)

@@ -13,15 +13,22 @@ from bayes_sysid.support.types import Array
 _TINY = 1e-16  # of a variance, in units of the output's
 
 
-def _windows(stretches: Sequence[Stretch], width: int, lead: int = 0) -> Array:
-    """(lags, inputs and then outputs, windows), less each experiment's mean. A settled one gains `lead` samples."""
-    parts = []
+def _windows(stretches: Sequence[Stretch], width: int, lead: int, needed: int) -> Array:
+    """(lags, inputs and then outputs, windows), less each experiment's mean. A settled one gains `lead` samples.
+
+    Windows that hold a bridged gap are left out if that leaves as many as are `needed`.
+    """
+    parts, whole = [], []
     for stretch in stretches:
         before = np.tile(np.append(stretch.level, stretch.y[0]), (lead * stretch.settled, 1))
         signals = np.vstack([before, np.hstack([stretch.u, stretch.y])])
         if len(signals) >= width:
-            own = sliding_window_view(signals, width, axis=0).T
-            parts.append(own - own.mean(axis=-1, keepdims=True))
+            parts.append(sliding_window_view(signals, width, axis=0).T)
+            measured = np.append(np.ones(len(before), bool), stretch.scored.all(axis=1))
+            whole.append(sliding_window_view(measured, width).all(axis=1))
+    if sum(map(np.count_nonzero, whole)) >= needed:
+        parts = [part[..., keep] for part, keep in zip(parts, whole, strict=True) if keep.any()]
+    parts = [part - part.mean(axis=-1, keepdims=True) for part in parts]
     return np.concatenate([np.empty((width, signals.shape[1], 0)), *parts], axis=-1)
 
 
@@ -37,8 +44,9 @@ def subspace(stretches: Sequence[Stretch], order: int, direct: Array, horizon: i
     says which inputs reach the output at once.
     """
     inputs, outputs = len(direct), stretches[0].y.shape[1]
-    windows = _windows(stretches, 2 * horizon, horizon * weighted)
-    if windows.shape[-1] < horizon * (2 * inputs + outputs) + 2 or horizon * outputs < order:
+    needed = horizon * (2 * inputs + outputs) + 2
+    windows = _windows(stretches, 2 * horizon, horizon * weighted, needed * (4 if weighted else 1))
+    if (count := windows.shape[-1]) < needed or horizon * outputs < order:
         return None
     windows = compress(_rows(windows)).reshape(2 * horizon, inputs + outputs, -1)
     past, coming, future = (
@@ -55,7 +63,6 @@ def subspace(stretches: Sequence[Stretch], order: int, direct: Array, horizon: i
     axes, sizes, _ = np.linalg.svd(effect @ past, full_matrices=False)
     if len(sizes) < order or not sizes[0] > 0:
         return None
-    count = sum(max(len(stretch.y) - 2 * horizon, 0) + 1 for stretch in stretches)
     reader = np.sqrt(count) * (axes[:, :order] / np.maximum(sizes[:order], 1e-10 * sizes[0])).T @ effect
     x, ahead, (u, y) = reader @ past, reader @ _rows(windows[1 : horizon + 1]), np.split(windows[horizon], [inputs])
     moving, sensing, d = np.vstack([x, u]), np.vstack([x, u[direct]]), np.zeros((outputs, inputs))
