@@ -216,10 +216,10 @@ def test_every_result_works_with_several_outputs():
     assert (abs(plant.dcgain() - C @ linalg.solve(np.eye(3) - F, B)) < 3 * post.gain().std).all()
     response = post.frequency_response([0.7]).mean.sel(omega=0.7)
     np.testing.assert_allclose(response, plant(np.exp(0.7j)), atol=0.005)
-    np.testing.assert_allclose(post.poles().draws[:, 0, 0].mean("draw"), [0.7 + 0.4j, 0.7 - 0.4j, 0.5], atol=0.02)
-    np.testing.assert_allclose(
-        post.zeros().draws[:, 0, 0, :2].mean("draw"), np.sort(plant[0, 0].zeros())[:1:-1], atol=0.03
-    )
+    poles, zeros = (roots.draws.isel(output=0, input=0) for roots in (post.poles(), post.zeros()))
+    assert (abs(poles.mean("draw") - [0.7 + 0.4j, 0.7 - 0.4j, 0.5]) < 3 * poles.std("draw")).all()
+    true_zeros = np.sort(np.roots(signal.ss2tf(F, B, C[:1], [[0, 0]])[0][0, 1:]))[::-1]
+    assert (abs(zeros.mean("draw") - true_zeros) < 3 * zeros.std("draw")).all()
     shaping = (C @ linalg.solve(np.exp(0.7j) * np.eye(3) - F, K) + np.eye(2)) @ (0.2 * ROOT)
     np.testing.assert_allclose(post.noise_spectrum([0.7]).median.squeeze(), (abs(shaping) ** 2).sum(axis=1), rtol=0.3)
     checked = post.validate(test)
@@ -250,6 +250,13 @@ def test_advice_names_the_remedy():
         bs.StateSpace(order=1, nk=1).fit(plants.record(std=0.05), method="pem")
 
 
+def test_a_record_without_inputs_gives_a_noise_model():
+    y = signal.lfilter([1, 0.4], [1, -0.8], np.random.default_rng(0).normal(size=500))
+    ours, arma = (model.fit(bs.Data(y=y), method="pem") for model in (bs.StateSpace(order=1), bs.ARMA(na=1, nc=1)))
+    assert ours.coefficients["F"][0, 0] == pytest.approx(-arma.coefficients["A"][1], abs=1e-3)
+    np.testing.assert_allclose(*(post.forecast(bs.Data(y=y), steps=5).mean for post in (ours, arma)), atol=0.01)
+
+
 def test_priors_can_be_fixed():
     post = bs.StateSpace(order=2, nk=1, priors={"K": 0, "offset": 0}).fit(plants.record())
     assert not post.coefficients["K"].any()
@@ -274,6 +281,18 @@ def test_grey_box_recovers_physical_parameters():
         draws = post.idata.posterior[name]
         assert abs(draws.mean() - value) < 3 * draws.std()
         assert np.sqrt(estimate.covariance.loc[name, name]) == pytest.approx(float(draws.std()), rel=0.15)
+
+
+def test_a_given_noise_covariance_equals_a_level_with_weights():
+    def measured(xp, **parameters):
+        return lag(xp, **parameters) | {"R": 0.01}
+
+    weighted = bs.noise.White(0.2, weights=np.full(400, 4.0))
+    fixed, heights = {"gain": 2, "tau": 3, "drift": 0}, []
+    for matrices, noise in ((measured, None), (lag, weighted)):
+        model = bs.GreyBox(matrices=matrices, parameters=fixed, continuous=True, noise=noise)
+        heights.append(plants.problem_of(model, tank()).evaluate({})[0])
+    assert heights[0] == pytest.approx(heights[1])
 
 
 def test_grey_box_evidence_matches_quadrature():

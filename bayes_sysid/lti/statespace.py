@@ -36,7 +36,7 @@ class System(NamedTuple):
 
 @jit
 def propagate(f: Array, b: Array, c: Array, start: Array, u: Array, length: int) -> Array:
-    """c x, as (draws, outputs, length), from the states `start` under the (samples, inputs) `u`, and then under none."""
+    """c x, as (draws, outputs, length), from the states `start` under the (samples, inputs) `u`, then under none."""
     order = f.shape[1]
     out, x, ahead = np.zeros((len(f), c.shape[1], length)), np.empty(order), np.empty(order)
     for s in range(len(f)):

@@ -62,7 +62,7 @@ class Physical(Form):
     def __init__(self, model: GreyBox, channels: Channels) -> None:
         self._model, self._dt = model, channels.dt
         self.shifts = tuple(delay or 0 for delay in per_input("delay", model.delay, len(channels.inputs)))
-        self.typical = {}
+        self.typical: Values = {}
         for name, given in model.parameters.items():
             prior = priors.resolve(name, given, model.defaults[name])
             density = prior.stand_in if isinstance(prior, priors.Linked) else prior

@@ -105,7 +105,7 @@ class JointModel(Model):
             raise ValueError('method="iv" is for ARX with na of at least 1. Use method="pem" for this model.')
         if method.prefilter is not None or (method.criterion == "trace" and len(experiments[0].output_names) > 1):
             raise ValueError(
-                f'{type(self).__name__} is estimated by maximum likelihood, with no prefilter and no criterion="trace". '
+                f'{type(self).__name__} is estimated by maximum likelihood, with no prefilter or criterion="trace". '
                 "To weight a band of frequencies, fit to data.filter(low=..., high=...)."
             )
         found, _, tails = self._located(replace(self._frame(experiments), flat=True))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -162,7 +163,11 @@ class Latent(Problem):
     def gradient(self, values: Values) -> tuple[float, Values]:
         filtered, every, scale = self.filtered(values), self.fixed | values, self.panel.scale
         bar, bars = filtered.gradient(), {name: np.zeros(prior.shape) for name, prior in self.priors.items()}
-        own = {"transient_scale": bar.transient, "weights": bar.weights.T, self._level: bar.level / scale}
+        own: dict[Any, Any] = {
+            "transient_scale": bar.transient,
+            "weights": bar.weights.T,
+            self._level: bar.level / scale,
+        }
         system_bar = bar.system
         if self.form.has_noise_std:
             stds = self._stds(every)

@@ -54,6 +54,10 @@ class Scoring:
             rows[0, index], rows[1, index] = (moved * scale / own - white) / step, (own / scale - 1) / step
         rows[~np.isfinite(rows)] = 0.0
         fisher = rows[0] @ rows[0].T + 2 * rows[1] @ rows[1].T
+        for name, _, at in self.space.parts:
+            if name == "transient_scale":  # it acts through the initial states, which the innovations do not show
+                unknown = sum(not self.problem.unknowns.is_known(stretch) for stretch in self.problem.stretches)
+                fisher[at, at] += 2 * unknown * len(self.problem.form.state_scale)
         return self.problem.frame.temper[0] * fisher + np.diag(self.space.spread**-2.0)
 
 

@@ -102,8 +102,9 @@ class Canonical(Form):
 
     def variables(self, drawn: Realisations, channels: Channels) -> dict[str, Table]:
         states = np.arange(len(self.state_scale))
-        x, u, y = {"state": states}, {"input": list(channels.inputs)}, {"output": list(channels.outputs)}
-        coords = {"F": x | {"other_state": states}, "B": x | u, "C": y | x, "D": y | u, "K": x | y}
+        x: dict[str, Any] = {"state": states}
+        u, y = {"input": list(channels.inputs)}, {"output": list(channels.outputs)}
+        coords: dict[str, Any] = {"F": x | {"other_state": states}, "B": x | u, "C": y | x, "D": y | u, "K": x | y}
         matrices = drawn.matrices()
         return {name: Table(matrices[name], own) for name, own in coords.items() if matrices[name].any()}
 
@@ -126,7 +127,7 @@ class StateSpace(JointModel):
         Estimate a constant in each output: one for all experiments, or one for each.
     priors : dict, optional
         Numbers or PyMC distributions for the free entries of "F", "B", "D" and "K" and for "noise_mixing" and
-        "transient_scale", all for signals divided by their standard deviations; and for "offset", in the outputs' units.
+        "transient_scale", all for signals divided by their standard deviations; and for "offset", in y's units.
 
     Examples
     --------

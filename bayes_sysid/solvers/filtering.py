@@ -167,7 +167,7 @@ class Filtered:
     def gradient(self) -> Gradient:
         """Of the log likelihood."""
         system, order = self.system, len(self.system.f)
-        f, b, c, d, k, q, root = total = System(*(np.zeros(matrix.shape) for matrix in system))
+        f, b, c, _, k, q, root = total = System(*(np.zeros(matrix.shape) for matrix in system))
         transient, level, initial, weights = 0.0, np.zeros(len(c)), np.zeros(f.shape), []
         for each, moment in zip(self.passes, self._moments, strict=True):
             moment = moment[:, -1:] if self.unknowns.concentrated else moment
