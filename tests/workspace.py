@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import bayes_sysid as bs
+from bayes_sysid.support.compiled import one_blas_thread
 
 matplotlib.use("Agg")
 
@@ -18,5 +19,6 @@ matplotlib.use("Agg")
 def _workspace(doctest_namespace: dict[str, Any], tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     doctest_namespace.update(bs=bs, np=np)
     monkeypatch.chdir(tmp_path)
-    yield
+    with one_blas_thread():  # the workers share few cores, and the dense references are small
+        yield
     plt.close("all")

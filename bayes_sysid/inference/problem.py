@@ -19,7 +19,7 @@ from bayes_sysid.support.types import Array, Values
 class Likelihood(ABC):
     """A log likelihood of named parameters. `values` hold the free ones, in the user's units."""
 
-    effort: int = 96
+    effort: int = 128
     """How many points importance sampling should take at a time."""
 
     def __init__(self) -> None:

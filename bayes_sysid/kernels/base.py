@@ -63,7 +63,7 @@ class Kernel(ABC):
         """The diagonal of a K that is not full: of the coefficients themselves, or of the steps of a nested one."""
         diagonal = values["variance"] * self.formula(np, indices, indices, values)
         if self.form == "nested":
-            diagonal[:-1] -= diagonal[1:].copy()
+            diagonal[:-1] -= diagonal[1:]
         return diagonal
 
     def ranges(self) -> dict[str, Normal]:

@@ -50,7 +50,7 @@ class Formula:
                 bars[name] = bars[name] + np.reshape(result_bar, np.shape(value))
             elif name in self.powers:
                 bars[name] = bars[name] + self.powers[name] * np.vdot(result_bar, result) / value
-            elif np.ndim(value):
+            elif isinstance(value, np.ndarray) and value.ndim:
                 steps = value + 1j * _STEP * np.eye(len(value))
                 bars[name] = bars[name] + np.array([self._slope(values | {name: s}, result_bar) for s in steps]) / _STEP
             else:
@@ -58,4 +58,4 @@ class Formula:
                 bars[name] = bars[name] + self._slope(values | {name: np.complex128(value, step)}, result_bar) / step
 
     def _slope(self, stepped: Values, result_bar: Array) -> float:
-        return float(np.vdot(result_bar, np.imag(self(stepped))))
+        return float(np.vdot(result_bar, self(stepped).imag))

@@ -23,7 +23,12 @@ def objective_of(structure: Structure, prefilter: tuple[Array, Array] | None = N
     series, design, orders = structure.series, structure.design, structure.setting.orders
     lagged = any(term.source is Source.OUTPUT for term in design.shared)
     loose = structure.has_offset and not structure.setting.starts_settled
-    if len(series.inputs) and series.settled.all() and not (orders["A"] and (loose or series.has_levels)):
+    lingering = orders["C"] and not series.opens_with_step  # 1 / C would carry a wrong start far into the record
+    if (
+        len(series.inputs)
+        and series.settled.all()
+        and not (lingering or (orders["A"] and (loose or series.has_levels)))
+    ):
         design = Design([term for term in design.local if term.source is not Source.NOISE], design.shared)
     denominators = [order for order in orders["F"] if order]
     own = Orders(denominators, 0 if lagged else orders["A"], orders["C"], orders["D"], structure.integrated)

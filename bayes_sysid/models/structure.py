@@ -172,7 +172,8 @@ class Structure(Problem):
             {name: np.zeros(p.shape) if p.shape else 0.0 for name, p in self.priors.items()},
         )
         for formula, result, result_bar in pairs:
-            formula.pull_back(every, result, result_bar, self.priors, bars)
+            if formula.names:
+                formula.pull_back(every, result, result_bar, self.priors, bars)
         if "weights" in self.priors:
             bars["weights"] = bar.weights
         return value, bars

@@ -32,8 +32,9 @@ from bayes_sysid.support.types import Array
 _MODAL, _KERNEL, _POLYNOMIAL, _HEAVY_TAILS = 0.5, 0.25, 0.25, 0.5
 _KERNELS = (kernels.DC(), kernels.SS(), kernels.Oscillating(), kernels.TC() + kernels.Oscillating())
 _ORDERS = 10
-_HOPELESS = 15.0  # a family whose first member is this far behind in log evidence gets no more time
-_WORTH_INTEGRATING = 5.0
+_HOPELESS = 12.0  # a family whose first member is this far behind in log evidence gets no more time
+_WORTH_INTEGRATING = 4.0
+_MOST_DOUBT = 6.0
 
 
 @dataclass
@@ -72,6 +73,8 @@ class Search:
         self._part, self._inputs = series.excerpt(SEARCHED), len(series.inputs)
         self._tails: Tails | None = None
         self._structure: Array | None = None
+        self._modal_mass: float | None = None
+        self._doubt = 0.0
         with self._guarded(OE(offset=offset) if self._inputs else ARMA(offset=offset), "sums of modes"):
             self._modal()
         if self._inputs:
@@ -89,8 +92,17 @@ class Search:
         self._tick()
 
     @property
-    def _best(self) -> float:
-        return max((candidate.log_mass for candidate in self.candidates), default=-np.inf)
+    def _total(self) -> float:
+        return log_sum(np.array([-np.inf, *map(self.log_weight, self.candidates)]))
+
+    def log_weight(self, candidate: Candidate) -> float:
+        """The log mass, drawn towards that of the sums of modes by as much as theirs is in doubt.
+
+        This is the probit approximation to the weight's expectation over the Monte Carlo error.
+        """
+        if self._modal_mass is None or candidate.plan is None:
+            return candidate.log_mass
+        return self._modal_mass + (candidate.log_mass - self._modal_mass) / np.sqrt(1 + np.pi * self._doubt**2 / 8)
 
     def _noise(self, nd: int, nc: int, heavy: bool) -> noise.Noise | None:
         innovations = noise.StudentT() if heavy else None
@@ -113,6 +125,9 @@ class Search:
         for population, sample, _, log_evidence in found:
             self._add_modal(population, sample, log_evidence)
         population, sample, self.errors, _ = max(found, key=lambda entry: entry[3])
+        if self._part is self.series:
+            self._modal_mass = log_sum(np.array([candidate.log_mass for candidate in self.candidates]))
+            self._doubt = min(population.doubt, _MOST_DOUBT)
         structures = sample.structures()
         settings, group, counts = np.unique(
             structures[:, self._inputs :], axis=0, return_inverse=True, return_counts=True
@@ -182,7 +197,7 @@ class Search:
         return None
 
     def _is_hopeful(self, candidate: Candidate | None) -> bool:
-        return candidate is not None and candidate.log_mass > self._best - _HOPELESS
+        return candidate is not None and self.log_weight(candidate) > self._total - _HOPELESS
 
     def _kernels(self) -> None:
         shared, log_prior = self._shared(_KERNEL / (1 + len(_KERNELS)))
@@ -228,9 +243,9 @@ class Search:
 
     def _integrate(self) -> None:
         for candidate in sorted((each for each in self.candidates if each.plan), key=lambda each: -each.log_mass):
-            averaged = [each.log_mass for each in self.candidates if each.draw]
+            averaged = [self.log_weight(each) for each in self.candidates if each.draw]
             if candidate.plan is None or (
-                averaged and candidate.log_mass < log_sum(np.array(averaged)) - _WORTH_INTEGRATING
+                averaged and self.log_weight(candidate) < log_sum(np.array(averaged)) - _WORTH_INTEGRATING
             ):
                 continue
             with self._guarded(candidate.model):

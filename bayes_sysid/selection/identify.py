@@ -83,12 +83,13 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
 
 def _weigh(search: Search) -> tuple[list[Candidate], Array, float]:
     """The candidates, best first; their weights; and the log evidence of the average."""
-    ranked = sorted(search.candidates, key=lambda each: (each.draw is None, -each.log_mass))
+    ranked = sorted(search.candidates, key=lambda each: (each.draw is None, -search.log_weight(each)))
     if ranked[0].draw is None:
         reasons = "; ".join(dict.fromkeys(each.status for each in ranked if ":" in each.status))
         raise DataError(f"No model could be fitted to {search.channels.outputs[search.output]!r}: {reasons}")
     masses = np.array([each.log_mass if each.draw else -np.inf for each in ranked])
-    return ranked, normalised(masses), log_sum(masses)
+    weights = np.array([search.log_weight(each) if each.draw else -np.inf for each in ranked])
+    return ranked, normalised(weights), log_sum(masses)
 
 
 def _row(candidate: Candidate, output: str, rank: int, weight: float) -> dict:

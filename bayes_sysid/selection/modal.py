@@ -91,6 +91,8 @@ class Population:
         self._powers = np.geomspace(min(2 / series.samples, 0.1), 1, _STAGES)
         self._steps = int(_STEPS * np.sqrt(max(len(series.inputs), 1)))
         self.states: list[State] = []
+        self.doubt = 0.0
+        """The error of the log evidence, once `finish` has run: half the gap between its two estimates."""
         self._upward = self._anneal()
 
     def _record(self, weights: Array | None, std: float) -> Record:
@@ -169,6 +171,7 @@ class Population:
         sample = Sample(states, np.concatenate([part.amplitudes for part in parts]))
         errors = self.innovations()[0]
         downward = -self._climb(self._powers[::-1], self._steps // 2)
+        self.doubt = abs(downward - self._upward) / 2
         log_evidence = (
             self._opening + (self._upward + downward) / 2 - self.series.samples * np.log(self.series.output_scale)
         )

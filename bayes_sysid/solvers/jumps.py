@@ -36,10 +36,12 @@ from bayes_sysid.support.types import Array
 
 MOST_MODES = 12
 """For each input."""
-_ANOTHER_MODE = 0.9  # the prior odds of one mode more
+_ANOTHER_MODE = 0.95  # the prior odds of one mode more
 ANOTHER_NOISE_ORDER = 0.4
 _TYPICAL, _SCATTER = 1.5, 1.2  # logits: a mode's radius lies this far above its input's pace, and its angle below
-_PACE_SPREAD, _ENERGY_SPREAD, _SIZE_SPREAD = 2.0, 4.0, 1.0
+# Some modes keep no pace with the rest, such as a slow thermal tail or a structural resonance at any frequency.
+_STRAY, _STRAY_RADIUS, _STRAY_SCATTER = 0.3, 2.5, 1.5
+_PACE_SPREAD, _ENERGY_SPREAD, _SIZE_SPREAD = 2.0, 4.0, 1.5
 
 
 class Beliefs(NamedTuple):
@@ -63,15 +65,19 @@ def _mode_prior(state: State, slot: int) -> float:
     """A real mode has an angle too, unused, so that it can turn into a pair."""
     mode = state.modes[slot]
     centre = _TYPICAL + state.inputs[int(mode[INPUT]), PACE]
-    poles = _normal(mode[RADIUS], centre, _SCATTER) + _normal(mode[ANGLE], -centre, _SCATTER)
-    return poles + _normal(mode[SIZE], 0.0, _SIZE_SPREAD)
+    kindred = np.log(1 - _STRAY) + _normal(mode[RADIUS], centre, _SCATTER) + _normal(mode[ANGLE], -centre, _SCATTER)
+    stray = _normal(mode[RADIUS], _STRAY_RADIUS, _STRAY_SCATTER) + _normal(mode[ANGLE], 0.0, _STRAY_SCATTER)
+    return np.logaddexp(kindred, np.log(_STRAY) + stray) + _normal(mode[SIZE], 0.0, _SIZE_SPREAD)
 
 
 @jit
 def _draw_mode(state: State, slot: int, source: int, rng: np.random.Generator) -> None:
-    mode, centre = state.modes[slot], _TYPICAL + state.inputs[source, PACE]
+    mode, radius = state.modes[slot], _TYPICAL + state.inputs[source, PACE]
+    angle, scatter = -radius, _SCATTER
+    if rng.random() < _STRAY:
+        radius, angle, scatter = _STRAY_RADIUS, 0.0, _STRAY_SCATTER
     mode[ORDER], mode[INPUT], mode[SIZE] = 1 + (rng.random() < 0.5), source, _SIZE_SPREAD * rng.standard_normal()
-    mode[RADIUS], mode[ANGLE] = centre + _SCATTER * rng.standard_normal(), _SCATTER * rng.standard_normal() - centre
+    mode[RADIUS], mode[ANGLE] = radius + scatter * rng.standard_normal(), angle + scatter * rng.standard_normal()
 
 
 @jit
@@ -159,7 +165,10 @@ def _change_mode(record: Record, state: State, work: Work, rng: np.random.Genera
             _draw_mode(state, spare, source, rng)
         elif move < 0.48:
             modes[spare, ORDER] = 3 - modes[spare, ORDER]
-            modes[spare, ANGLE] = _SCATTER * rng.standard_normal() - _TYPICAL - state.inputs[source, PACE]
+            centre = -_TYPICAL - state.inputs[source, PACE]
+            modes[spare, ANGLE] = centre + _SCATTER * rng.standard_normal()
+            ratio = _mode_prior(state, spare) - _normal(modes[spare, ANGLE], centre, _SCATTER)
+            ratio -= _mode_prior(state, chosen) - _normal(modes[chosen, ANGLE], centre, _SCATTER)
         else:  # steps of many sizes, since how sharp the posterior is is not known
             step = 10 ** (-3 * rng.random() ** 1.5)
             modes[spare, RADIUS] += min(3 * step, 1.0) * rng.standard_normal()

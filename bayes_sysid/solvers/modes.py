@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_sysid.lti.filters import recursion
+from bayes_sysid.solvers.small import eliminate
 from bayes_sysid.solvers.whitening import gains, stationary_covariance
 from bayes_sysid.support.compiled import jit
 from bayes_sysid.support.types import Array
@@ -213,26 +214,6 @@ def _active(record: Record, state: State) -> tuple[Array, Array, int]:
 
 
 @jit
-def _eliminate(matrix: Array, ridges: Array, start: int, stop: int) -> float:
-    """Cholesky steps start..stop in the lower triangle. Returns log det (I + prior × precision), or NaN on failure."""
-    log_determinant = 0.0
-    for i in range(start, len(matrix)):
-        own = matrix[i]
-        for j in range(start, i + 1):
-            other, value = matrix[j], own[j]
-            for k in range(start, min(j, stop)):
-                value -= own[k] * other[k]
-            if j >= stop:
-                own[j] = value
-            elif j < i:
-                own[j] = value / other[j]
-            else:
-                own[j] = np.sqrt(value + ridges[j])
-                log_determinant += np.log1p(value / ridges[j])
-    return log_determinant
-
-
-@jit
 def solve(record: Record, state: State, work: Work, power: float) -> tuple[float, Array, Array, int]:
     """The log of the integral of likelihood ** power over the amplitudes, with the factor and rows that gave it."""
     index, variances, local = _active(record, state)
@@ -243,11 +224,11 @@ def solve(record: Record, state: State, work: Work, power: float) -> tuple[float
         for i in range(size):
             for j in range(i + 1):
                 own[i, j] = work.grams[e, index[i], index[j]]
-        log_determinant += _eliminate(own, ridges, 0, local)
+        log_determinant += eliminate(own, ridges, 0, local)
         for i in range(local, size):
             for j in range(local, i + 1):
                 total[i, j] += own[i, j]
-    log_determinant += _eliminate(total, ridges, local, size - 1)
+    log_determinant += eliminate(total, ridges, local, size - 1)
     misfit = abs(total[size - 1, size - 1]) / variance + samples * np.log(2 * np.pi * variance) + work.log_determinant
     value = -0.5 * (log_determinant + power * misfit)
     return value if np.isfinite(value) else -np.inf, total, index, local

@@ -48,18 +48,17 @@ def _pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-_lock = threading.Lock()
-_holders: list[Any] = []
+_limited = threading.Lock()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Limit BLAS to one thread. The last caller to leave, in whichever thread, restores the user's setting."""
-    with _lock:
-        _holders.append(None if _holders else _pools().limit(limits=1, user_api="blas"))
-    try:
+    """Limit BLAS to one thread. The limit is process-wide, so only the first caller sets it, and restores it."""
+    if not _limited.acquire(blocking=False):
         yield
+        return
+    try:
+        with _pools().limit(limits=1, user_api="blas"):
+            yield
     finally:
-        with _lock:
-            if (limiter := _holders.pop()) is not None:
-                limiter.restore_original_limits()
+        _limited.release()

@@ -1,0 +1,77 @@
+"""Each kernel against its definition, entry by entry."""
+
+import math
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+
+import bayes_sysid as bs
+from bayes_sysid import kernels as K
+
+A, R = 0.8, -0.6
+CASES = {
+    "TC": (K.TC(3, A), lambda k, j: A ** max(k, j), True),
+    "DC": (K.DC(3, A, R), lambda k, j: A ** ((k + j) / 2) * R ** abs(k - j), True),
+    "SS": (K.SS(3, A), lambda k, j: A ** (k + j + max(k, j)) / 2 - A ** (3 * max(k, j)) / 6, True),
+    "DI": (K.DI(3, A), lambda k, j: A**k * (k == j), True),
+    "HF": (K.HF(3, A), lambda k, j: (-1) ** (k + j) * A ** max(k, j), True),
+    "CS": (K.CS(3), lambda k, j: k * j * min(k, j) / 2 - min(k, j) ** 3 / 6, False),
+    "ridge": (K.Ridge(3), lambda k, j: k == j, False),
+    "Gaussian": (K.Gaussian(3, 2), lambda k, j: math.exp(-((k - j) ** 2) / 8), False),
+    "Laplacian": (K.Laplacian(3, 2), lambda k, j: math.exp(-abs(k - j) / 2), False),
+    "stable": (K.Stable(K.Laplacian(3, 2), A), lambda k, j: A ** ((k + j) / 2) * math.exp(-abs(k - j) / 2), True),
+    "oscillating": (
+        K.Oscillating(3, A, 0.7, 0.9),
+        lambda k, j: A ** ((k + j) / 2) * 0.9 ** abs(k - j) * math.cos(0.7 * (k - j)),
+        True,
+    ),
+    "sum": (K.TC(3, A) + K.Ridge(6), lambda k, j: A ** max(k, j) + 2 * (k == j), False),
+    "custom": (K.Custom(lambda xp, k, j, p: xp.maximum(k, j) ** -p, 3, p=2.0), lambda k, j: max(k, j) ** -2, False),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_formula_in_numpy_and_pytensor(name):
+    kernel, entry, stable = CASES[name]
+    expected = 3 * np.array([[entry(k, j) for j in range(1, 9)] for k in range(1, 9)], float)
+    symbols = {key: pt.as_tensor(np.float64(value)) for key, value in kernel.hyperparameters.items()}
+    np.testing.assert_allclose(kernel.matrix(8), expected, atol=1e-14)
+    np.testing.assert_allclose(
+        kernel.covariance(pt, np.arange(1, 9), symbols).eval(mode="FAST_COMPILE"), expected, atol=1e-14
+    )
+    assert kernel.is_stable == stable
+
+
+@pytest.mark.parametrize("kernel", [K.SS(2, 0.9), K.Gaussian(1, 20), K.Fixed(np.ones((6, 6)), 2)], ids=repr)
+def test_draws_have_the_kernels_covariance(kernel):
+    draws = kernel.draw(6, 4000, random_seed=0)
+    np.testing.assert_allclose(draws.T @ draws / 4000, kernel.matrix(6), rtol=0.08)
+
+
+def test_an_envelope_must_be_summable_for_stability():
+    assert K.Stable(K.Gaussian(), envelope=lambda k: k**-1.5).is_stable
+    assert not K.Stable(K.Gaussian(), envelope=lambda k: 1 / k).is_stable
+
+
+def test_plot_shows_the_matrix():
+    heat_map, responses = K.TC(decay=0.9).plot(20)
+    np.testing.assert_array_equal(heat_map.images[0].get_array(), K.TC(decay=0.9).matrix(20))
+    assert responses.get_xlabel() and len(responses.lines) == 6
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: K.TC(variance=-1), "variance must be positive"),
+        (lambda: K.TC(decay=1.5), "decay must be between 0 and 1"),
+        (lambda: K.TC(decay="slow"), "PyMC distribution"),
+        (lambda: bs.FIR(kernel="TX"), "Unknown kernel 'TX'.*TC, DC"),
+        (lambda: K.Fixed([[1, 2], [2, 1]]), "positive semi-definite"),
+        (lambda: K.Custom(lambda xp, k, j, p: k * j, p=None), "no default prior"),
+        (lambda: bs.noise.White(std=0), "std must be positive"),
+    ],
+)
+def test_bad_hyperparameters(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()

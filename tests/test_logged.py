@@ -1,0 +1,193 @@
+"""Records as they are really logged: the bands keep their coverage, and contradictions are reported."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import signal
+
+import bayes_sysid as bs
+from bayes_sysid.noise import ARMA, Drift, StudentT, White
+from tests.plants import B, F, GAIN, impulse, inside, record
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
+
+running = partial(record, samples=200, running=True)
+WEIGHTS = np.where(np.arange(200) < 100, 1.0, 0.04)
+
+
+def disturbed(seed, shape):
+    clean = running(seed, std=0)
+    return bs.Data(u=clean.u, y=clean.y + shape(np.random.default_rng([seed, 1])))
+
+
+def two_inputs(seed):
+    first, second = running(seed), running(seed + 1000, b=[0, 0, 0, 1], f=[1, -0.6], std=0)
+    return bs.Data(u=np.c_[first.u, 1e4 * second.u], y=first.y + second.y)
+
+
+def step_test(seed):
+    return bs.Data(
+        u=np.ones(60), y=20 + np.cumsum(impulse(60)) + 0.1 * np.random.default_rng(seed).normal(size=60), u_before=0
+    )
+
+
+def own_levels(seed):
+    parts = [running(10 * seed + k, samples=80) for k in range(3)]
+    return [bs.Data(u=part.u, y=part.y + 30 * k) for k, part in enumerate(parts)]
+
+
+CONDITIONS = {
+    "coloured": (partial(running, c=[1, 0.4], d=[1, -0.85]), {"noise": ARMA(1, 1)}),
+    "drift": (
+        lambda s: disturbed(s, lambda r: np.cumsum(0.2 * r.normal(size=200)) + 0.3 * r.normal(size=200)),
+        {"noise": Drift()},
+    ),
+    "weights": (
+        lambda s: disturbed(s, lambda r: 0.3 * r.normal(size=200) / np.sqrt(WEIGHTS)),
+        {"noise": White(weights=WEIGHTS)},
+    ),
+    "outliers": (
+        lambda s: disturbed(s, lambda r: r.normal(size=200) * np.where(r.random(200) < 0.05, 10, 0.5)),
+        {"noise": StudentT()},
+    ),
+    "coloured outliers": (
+        lambda s: disturbed(s, lambda r: signal.lfilter([0.3], [1, -0.8], r.standard_t(2, 200))),
+        {"noise": ARMA(1, innovations=StudentT())},
+    ),
+    "gaps": (partial(running, d=[1, -0.7], gaps=0.25), {"noise": ARMA(1)}),
+    "experiments": (lambda seed: [running(10 * seed + k, samples=50) for k in range(4)], {}),
+    "own offsets": (own_levels, {"offset": "each"}),
+    "two inputs": (two_inputs, {"nk": [1, 3]}),
+    "delay": (partial(running, b=[0] * 5 + B), {"nk": None}),
+    "step test": (step_test, {}),
+}
+FAMILIES = {"FIR": partial(bs.FIR, nb=25), "OE": partial(bs.OE, nb=2, nf=2)}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_coverage(condition, family):
+    """The share of the first lags inside the 90% band. Over 16 records its standard error is about 0.04."""
+    make, options = CONDITIONS[condition]
+    model, lag, held = FAMILIES[family](**{"nk": 1} | options), 6 if condition == "delay" else 1, []
+    truth = impulse(lag + 12, [0] * (lag - 1) + B)
+    for seed in range(16):
+        response = model.fit(make(seed)).impulse(lag + 12)
+        held.append(
+            inside(response, truth[:, None] if condition == "two inputs" else truth, 0.9)[lag:].reshape(12, -1)[:, 0]
+        )
+    assert 0.8 <= np.mean(held) <= 0.985
+
+
+@pytest.mark.parametrize("method", ["bayes", "pem"])
+@pytest.mark.parametrize("model", [bs.ARX(na=2, nb=2, nk=1), bs.ARMAX(na=2, nb=2, nc=2, nk=1)], ids=repr)
+@pytest.mark.parametrize("make", [partial(running, d=F, gaps=0.2), step_test], ids=["gaps", "step test"])
+def test_models_with_a_lagged_output(model, method, make):
+    assert float(model.fit(make(0), method).gain().median) == pytest.approx(GAIN, rel=0.1)
+
+
+def test_the_predictor_form_handles_coloured_noise_and_gaps():
+    for gaps in (0.0, 0.05):
+        post = bs.ARX(na=12, nb=12, nk=1, kernel="TC", kernel_a="TC").fit(
+            running(0, samples=400, d=[1, -0.9], gaps=gaps)
+        )
+        assert inside(post.impulse(13), impulse(13), 0.99).mean() > 0.9 and float(post.impulse(13).std.max()) < 0.12
+
+
+@pytest.mark.parametrize("method", ["bayes", "pem"])
+def test_the_discounted_samples_are_the_spikes(method):
+    data = disturbed(0, lambda rng: 0.3 * rng.normal(size=200) + 10.0 * np.isin(np.arange(200), [30, 31, 150]))
+    assert list(bs.OE(nb=2, nf=2, nk=1, noise=StudentT()).fit(data, method).outliers["sample"]) == [30, 31, 150]
+
+
+def test_coarse_readings_are_not_taken_for_outliers():
+    y = np.round(20 + 10 * (1 - 0.99 ** np.arange(600)) + 0.05 * np.random.default_rng(0).normal(size=600))
+    post = bs.OE(nb=1, nf=1, nk=1, noise=ARMA(1, innovations=StudentT())).fit(bs.Data(u=np.ones(600), y=y, u_before=0))
+    assert float(post.gain().median) == pytest.approx(10, rel=0.1)
+
+
+def test_an_input_without_effect_shrinks_and_outputs_share_a_call():
+    first, second = running(0), running(1)
+    post = bs.FIR(nb=25, nk=1).fit(bs.Data(u=np.c_[first.u, second.u], y=np.c_[first.y, second.y]))
+    sizes = np.sqrt((post.impulse(26).mean ** 2).sum("time"))
+    assert sizes.dims == ("output", "input") and max(sizes[0, 1], sizes[1, 0]) < 0.03
+    np.testing.assert_allclose(np.diag(post.gain().median), GAIN, rtol=0.06)
+
+
+def test_feedthrough_is_found():
+    assert float(bs.FIR().fit(running(0, b=B[1:])).delay.sel(nk=0)) > 0.99
+
+
+def test_a_response_of_thousands_of_samples():
+    u = np.repeat([0.0, 1.0, 0.3], 6000)
+    y = signal.lfilter([0, 2e-3], [1, -0.999], u) + 0.05 * np.random.default_rng(0).normal(size=len(u))
+    post = bs.FIR(nk=1).fit(bs.Data(u=u, y=y))
+    assert inside(post.step(5000), 2 * (1 - 0.999 ** np.arange(5000)), 0.99).mean() > 0.9
+    assert float(post.gain().median) == pytest.approx(2, rel=0.02) and post.idata.posterior.sizes["lag"] <= 200
+
+
+def test_a_single_sine_leaves_other_frequencies_open():
+    u = np.sin(0.3 * np.arange(600))
+    y = signal.lfilter(B, F, u) + 0.1 * np.random.default_rng(0).normal(size=600)
+    at, away = bs.FIR(nk=1).fit(bs.Data(u=u[200:], y=y[200:])).frequency_response([0.3, 1.0]).std
+    assert away > 20 * at
+
+
+def closed_loop():
+    rng, (u, y) = np.random.default_rng(0), np.zeros((2, 600))
+    for t in range(1, 600):
+        y[t] = 0.8 * y[t - 1] + u[t - 1] + rng.normal()
+        u[t] = 0.5 * rng.normal() - 0.4 * y[t - 1]
+    return bs.Data(u=u, y=y)
+
+
+def integrating():
+    data = record(f=[1, -1])
+    return bs.Data(u=data.u, y=data.y, u_before=0)
+
+
+def collinear():
+    data = running(0)
+    return bs.Data(u=np.c_[data.u, 2 * data.u + 0.02 * running(1).u], y=data.y)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "words"),
+    [
+        (bs.FIR(nk=1), closed_loop(), "feedback.*bs.ARMAX"),
+        (bs.FIR(nk=1), running(0, d=[1, -0.9]), "far from white.*noise=bs.noise.ARMA"),
+        (bs.FIR(nb=10, nk=1), running(0, f=[1, -0.9]), "cut short.*nb"),
+        (bs.FIR(nk=1), integrating(), "has not died out.*integrates"),
+        (bs.OE(nb=2, nf=1, nk=1), integrating(), "has not died out.*integrates"),
+        (bs.FIR(nb=20, nk=1), collinear(), "move together"),
+        (bs.OE(nb=2, nf=2, nk=1), CONDITIONS["outliers"][0](0), "StudentT"),
+    ],
+)
+def test_contradictions_are_reported(model, data, words):
+    with pytest.warns(bs.ModelWarning, match=words):
+        model.fit(data)
+
+
+def test_a_right_model_draws_no_complaint():
+    for seed in range(10):
+        assert (
+            bs.FIR().fit(running(seed)).notes
+            == bs.ARX(na=2, nb=2, nk=1).fit(running(seed, d=F)).contents.account.notes
+            == []
+        )
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda: bs.FIR(nb=10**9),
+        lambda: bs.OE(nb=2, nf=51),
+        lambda: bs.Data(u=np.zeros((100, 33)), y=np.zeros(100)),
+        lambda: bs.FIR(nb=2000, kernel="DI").fit(record()),
+        lambda: bs.FIR(nb=1000).fit(bs.Data(u=np.random.default_rng(0).normal(size=(300, 5)), y=record().y)),
+    ],
+)
+def test_limits_are_refused(attempt):
+    with pytest.raises(ValueError, match=r"limit|at most|from \d to"):
+        attempt()
