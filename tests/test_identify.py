@@ -8,7 +8,7 @@ from statsmodels.tsa.arima_process import arma_acovf
 import bayes_sysid as bs
 from bayes_sysid.selection.modal import Population, Sample
 from bayes_sysid.solvers import jumps, modes
-from tests.plants import B, GAIN, filter_matrix, impulse, inside, lagged, record
+from tests.plants import GAIN, B, filter_matrix, impulse, inside, lagged, record
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
 

@@ -8,7 +8,7 @@ from scipy import signal
 
 import bayes_sysid as bs
 from bayes_sysid.noise import ARMA, Drift, StudentT, White
-from tests.plants import B, F, GAIN, impulse, inside, record
+from tests.plants import GAIN, B, F, impulse, inside, record
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
 

@@ -9,7 +9,7 @@ from scipy import linalg, signal, special, stats
 from statsmodels.tsa.arima.model import ARIMA
 
 import bayes_sysid as bs
-from tests.plants import B, F, GAIN, dense_posterior, filter_matrix, impulse, inside, lagged, record
+from tests.plants import GAIN, B, F, dense_posterior, filter_matrix, impulse, inside, lagged, record
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
 

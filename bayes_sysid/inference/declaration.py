@@ -38,10 +38,9 @@ def declare_parameters(targets: Sequence[Target], hold: Callable[[str, Any], Any
 
 def log_likelihood(targets: Sequence[Target], handles: Sequence[Any], vector: Any) -> Any:
     edges = np.cumsum([0, *(target.size for target in targets)])
-    return sum(
-        LogLikelihood()(handle, vector[start:stop])[0]
-        for handle, start, stop in zip(handles, edges, edges[1:], strict=False)
-    )  # type: ignore[index]
+    parts = zip(handles, edges, edges[1:], strict=False)
+    outputs: list[Any] = [LogLikelihood()(handle, vector[start:stop]) for handle, start, stop in parts]
+    return sum(value for value, _ in outputs)
 
 
 def declare(plans: Sequence[Plan], y: Array, name: str | None, marginalize: bool) -> Any:

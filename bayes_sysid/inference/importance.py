@@ -56,7 +56,7 @@ class _Proposal:
         for _ in range(30):
             base = (1 + base) ** (1 / (size + 1))
         if size > 8:  # in many dimensions the sequence's first points lie along lines
-            uniform = np.random.default_rng(skip).random((self.count // 2, size))
+            uniform: Array = np.random.default_rng(skip).random((self.count // 2, size))
         else:
             uniform = (0.5 + np.outer(skip + 1 + np.arange(self.count // 2), base ** -np.arange(1.0, size + 1))) % 1
         steps = special.ndtri(uniform[:, 1:]) * np.sqrt(_TAILS / special.chdtri(_TAILS, uniform[:, :1]))
@@ -126,7 +126,7 @@ def _flattened(log_weights: Array, effective: float) -> Array:
 
 
 def _adapted(positions: Array, weights: Array, root: Array, batch: int) -> list[_Proposal]:
-    """One proposal with the weighted points' moments, and one for each of a few clusters, which follow a curved ridge."""
+    """One proposal with the weighted points' moments, and one for each of a few clusters, to follow a bent ridge."""
     size = positions.shape[1]
 
     def fitted(own: Array, fallback: Array, count: float) -> _Proposal:

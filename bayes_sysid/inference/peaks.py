@@ -89,7 +89,7 @@ def climb(
             basis = _curvature(space, position, gradient, basis, 0.02)
         if (index or rounds == 1) and 0.5 * ((basis.T @ gradient) ** 2).sum() < tolerance:
             break
-        best = [height, position, gradient]
+        best: list = [height, position, gradient]
 
         def cost(step: Array, start: Array = position, basis: Array = basis, best: list = best) -> tuple[float, Array]:
             moved = start + basis @ step

@@ -69,7 +69,7 @@ def whole(samples: int) -> Array:
 
 def filtered(signals: Array, numerator: Array | None, denominator: Array | None, bounds: Array | None = None) -> Array:
     """Filter by monic polynomials: one for all the signals, or a row for each. None stands for 1."""
-    rows = np.require(np.atleast_2d(signals), float, "CW")
+    rows = np.require(np.atleast_2d(signals), float, ["C", "W"])
     spans = whole(rows.shape[1]) if bounds is None else bounds
     return recursion(rows, _tail(numerator), _tail(denominator)[:, None], spans).reshape(np.shape(signals))
 
@@ -89,7 +89,7 @@ def _tail(polynomial: Array | None) -> Array:
 def shifted(signal: Array, lags: Array, bounds: Array, out: Array | None = None) -> Array:
     """A row for each lag: the signal delayed by it, and zero before each experiment."""
     rows = np.empty((len(lags), len(signal))) if out is None else out
-    _shift(np.require(signal, float, "CW"), lags, bounds, rows)
+    _shift(np.require(signal, float, ["C", "W"]), lags, bounds, rows)
     return rows
 
 

@@ -227,7 +227,8 @@ class Model(ABC):
             Its variables are then called ``name::decay`` and so on.
         marginalize : bool, default True
             Integrate the linear coefficients out, so that a predictive draw is of a new plant with the same
-            hyperparameters. False declares them (``g`` or ``B``, and ``level``), and predictive draws are of this plant.
+            hyperparameters. False declares them (``g`` or ``B``, and ``level``), and predictive draws are of this
+            plant.
 
         Returns
         -------
@@ -267,8 +268,7 @@ def _assemble(
         return Realised(Mosaic(tiles), variables)
 
     def pointwise() -> Array:
-        with np.errstate(all="ignore"):
-            return np.hstack([own.pointwise() for own in drawn.value])
+        return np.hstack([own.pointwise() for own in drawn.value])
 
     notes = [note for mixture in mixtures for note in mixture.plan.advise(*mixture.heaviest)]
     account = replace(
@@ -283,5 +283,6 @@ def weights_table(experiments: list[Data], weights: Sequence[Array]) -> dict[str
     if not len(weights):
         return {}
     own = own_samples(experiments)
-    coords = {"output": list(experiments[0].output_names), "sample": np.arange(own.sum())}
-    return {"weights": Table(np.reshape(weights, (len(coords["output"]), -1))[:, own], coords)}
+    outputs = list(experiments[0].output_names)
+    values = np.reshape(weights, (len(outputs), -1))[:, own]
+    return {"weights": Table(values, {"output": outputs, "sample": np.arange(own.sum())})}

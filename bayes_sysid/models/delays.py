@@ -1,6 +1,7 @@
 """The sum over delays: which of them matter, and the prior weight that each stands for."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class DelaySearch:
         tried, top = sorted(line), max(line.values())
         plausible = [delay for delay in tried if line[delay] > top - _PLAUSIBLE]
         found = {min(2 * tried[-1] + 1, last)} if tried[-1] in plausible else set()
-        for left, right in zip(tried, tried[1:], strict=False):
+        for left, right in pairwise(tried):
             higher = max(line[left], line[right])
             if higher == top or (higher > top - _PLAUSIBLE and right - left > (plausible[-1] - plausible[0]) / 8):
                 found.add((left + right) // 2)

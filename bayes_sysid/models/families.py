@@ -81,7 +81,9 @@ class OE(Polynomial):
 
     _shown = ("nb", "nf", "nk")
 
-    def __init__(self, *, nb: PerInput = None, nf: PerInput = None, nk: PerInput = None, **options: Unpack[_Options]):
+    def __init__(
+        self, *, nb: PerInput = None, nf: PerInput = None, nk: PerInput = None, **options: Unpack[_Options]
+    ) -> None:
         super().__init__(nb=nb, nf=nf, nk=nk, **_only(options))
 
 

@@ -94,17 +94,16 @@ class FIR(TransferModel):
                 raise ValueError(
                     f"With {kernel!r}, nb may be at most {limits.EXACT_LENGTH}. Use TC, DC or SS, or resample."
                 )
-            found.append(length and spaced_knots(length, length if length <= limits.EXACT_LENGTH else _KNOTS))
+            found.append(spaced_knots(length, length if length <= limits.EXACT_LENGTH else _KNOTS) if length else None)
         return found
 
     def _setting(self, series: Series, delays: Delays, knots: list[Array]) -> Setting:
         orders = {"F": [0] * len(knots), "A": 0, "C": self.colour.nc, "D": self.colour.nd}
         return Setting(series, delays, tuple(knots), orders)
 
-    def _peak(self, setting: Setting, guess: Values) -> tuple[Values, float]:
+    def _peak(self, setting: Setting, guess: Values) -> Values:
         space = Space(self.structure(setting))
-        peak = find_peaks(space, [guess], tolerance=0.05)[0]
-        return space.values(peak.position), peak.log_mass
+        return space.values(find_peaks(space, [guess], tolerance=0.05)[0].position)
 
     def _sweep(self, search: DelaySearch, setting: Setting, values: Values, wide: bool) -> None:
         def score(delays: Delays) -> float:
@@ -116,15 +115,16 @@ class FIR(TransferModel):
     def explore(self, series: Series) -> list[Alternative]:
         inputs, part = len(series.inputs), series.excerpt(SEARCHED)
         given, search = self._given_knots(inputs), DelaySearch(part, per_input("nk", self.nk, inputs))
-        knots, values = [own for own in given if own is not None], {}
+        knots = [own for own in given if own is not None]
+        values: Values = {}
         if len(knots) < inputs:
             knots, values = self._find_lengths(series, search, given)
         elif search.open:
             setting = self._setting(part, search.best, knots)
-            self._sweep(search, setting, values := self._peak(setting, {})[0], wide=True)
+            self._sweep(search, setting, values := self._peak(setting, {}), wide=True)
         if search.open:
             setting = self._setting(part, search.best, knots)
-            self._sweep(search, setting, values := self._peak(setting, values)[0], wide=False)
+            self._sweep(search, setting, values := self._peak(setting, values), wide=False)
         shortlist = search.shortlist(10 if sum(map(len, knots)) <= 2 * _KNOTS else 4)
         return [
             Alternative(self.structure(self._setting(series, d, knots)), weight, [values]) for d, weight in shortlist
@@ -139,8 +139,8 @@ class FIR(TransferModel):
         knots = [spaced_knots(longest, _PILOT_KNOTS)] * len(given)
         if search.open:
             setting = pilot._setting(series.excerpt(SEARCHED), search.best, knots)
-            pilot._sweep(search, setting, pilot._peak(setting, {})[0], wide=True)
-        values = pilot._peak(pilot._setting(series, search.best, knots), {})[0]
+            pilot._sweep(search, setting, pilot._peak(setting, {}), wide=True)
+        values = pilot._peak(pilot._setting(series, search.best, knots), {})
         lengths = pilot._lengths(pilot._setting(series, search.best, knots), values, longest)
         values = (
             values
@@ -159,7 +159,7 @@ class FIR(TransferModel):
 
         for _ in range(3):
             setting = self._setting(series, search.best, knots := basis(_KNOTS))
-            values, mass = self._peak(setting, values)
+            values = self._peak(setting, values)
             needed = self._lengths(setting, values, longest)
             grow = [
                 k.is_stable and own is None and new > 1.2 * old
@@ -177,7 +177,7 @@ class FIR(TransferModel):
         return knots, values
 
     def _lengths(self, setting: Setting, values: Values, longest: int) -> list[int]:
-        """For each input, the lag past which its prior holds under 0.5% of its area and nothing that the data could see."""
+        """For each input, the lag past which its prior has under 0.5% of its area and nothing the data could see."""
         series, probe = setting.series, 1 + spaced_knots(longest, 120)
         values, lengths = self.structure(setting).fixed | values, []
         for index, kernel in enumerate(self._kernels(len(series.inputs))):
@@ -189,7 +189,7 @@ class FIR(TransferModel):
             beyond = np.cumsum((sizes * np.gradient(probe)[: len(sizes)])[::-1])[::-1]
             visible = sizes * series.input_scale[index] * np.sqrt(series.samples) > 0.3 * values["noise_std"]
             matters = np.flatnonzero((beyond > 0.005 * beyond[0]) | visible)
-            lengths.append(max(int(probe[min(matters.max(initial=0) + 1, len(probe) - 1)]), 10))
+            lengths.append(max(int(probe[min(int(matters.max(initial=0)) + 1, len(probe) - 1)]), 10))
         return lengths
 
     def _start(self, series: Series, method: PEM | IV) -> Start:

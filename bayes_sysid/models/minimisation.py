@@ -89,6 +89,8 @@ def _measure(structure: Structure, objective: PredictionErrors, run: Descent, ro
         if (found := objective.errors(run.parameters)) is None:
             raise _undetermined()
         sensitivities = objective.sensitivities(run.parameters, found[1])
+        if not np.isfinite(sensitivities).all():
+            raise _undetermined()
         root = inverse_root(sensitivities)[0]
         if objective.prefilter is not None:  # the errors were white before the filter, not after
             root = root @ np.linalg.qr(objective.prefiltered(root.T @ sensitivities, transposed=True).T, mode="r").T
@@ -172,7 +174,8 @@ def by_prediction_errors(
 def jointly(found: list[Estimate], root: Array, method: PEM) -> tuple[list[Estimate], Array]:
     """Minimise det Λ, by weighting the errors with the inverse of their own covariance until it stops changing."""
     objectives, parameters = [each.objective for each in found], np.concatenate([each.parameters for each in found])
-    joint, history, converged = Weighted(objectives, np.eye(len(found))), [], False
+    joint, converged = Weighted(objectives, np.eye(len(found))), False
+    history: list[Array] = []
     count = int(joint.common.sum())
     if count < max(objective.series.samples for objective in objectives) or method.prefilter is not None:
         return found, root  # the joint criterion would drop the samples that another output lacks

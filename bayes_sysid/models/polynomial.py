@@ -177,9 +177,10 @@ class Polynomial(TransferModel):
         part = series.excerpt(SEARCHED)
         settings, known = self._search(part)
         extras = self._autoregression(settings[0][0]) if settings[0][0].orders["A"] else {}
-        alternatives = []
+        alternatives: list[Alternative] = []
         for setting, weight in settings:
-            structure, guesses = self.structure(setting := replace(setting, **extras)), [{}]
+            structure = self.structure(setting := replace(setting, **extras))
+            guesses: list[Values] = [{}]
             if setting.a_root is not None and structure.a.names:
                 guesses = [self._kernel_fit(setting)[1]]
             elif (objective := objective_of(structure)).is_nonlinear:
@@ -200,7 +201,7 @@ class Polynomial(TransferModel):
         return extras
 
     def _kernel_fit(self, setting: Setting) -> tuple[Any, Values]:
-        """Across gaps A is not Gaussian. Its kernel's hyperparameters then come from the record with the gaps bridged."""
+        """Across gaps A is not Gaussian. Its kernel's hyperparameters then come from the record with gaps bridged."""
         assert self.kernel_a is not None
         loose = replace(setting.series.bridged(), settled=np.zeros_like(setting.series.settled))
         structure = self.structure(replace(setting, series=loose, a_root=None))

@@ -167,10 +167,8 @@ class Structure(Problem):
         for block, _, rows in self._placed:
             if block.mean and at.mean is not None and bar.mean is not None:
                 pairs.append((block.mean, at.mean[rows], bar.mean[rows]))
-        every, bars = (
-            self.fixed | values,
-            {name: np.zeros(p.shape) if p.shape else 0.0 for name, p in self.priors.items()},
-        )
+        every = self.fixed | values
+        bars: Values = {name: np.zeros(p.shape) if p.shape else 0.0 for name, p in self.priors.items()}
         for formula, result, result_bar in pairs:
             if formula.names:
                 formula.pull_back(every, result, result_bar, self.priors, bars)

@@ -69,8 +69,8 @@ def variables(
                 branch.knots + branch.delay.min(), np.arange(branch.knots[-1] + branch.delay.min(), last + 1)
             )
             parts = np.array_split(np.arange(len(systems)), 1 + len(systems) * last // 2_000_000)
-            values = [(part := branch.take(rows)).finish(part.expanded(last + 1))[:, lags] for rows in parts]
-            found["g" + suffix] = Table(np.concatenate(values), {"lag" + suffix: lags})
+            pieces = [(part := branch.take(rows)).finish(part.expanded(last + 1))[:, lags] for rows in parts]
+            found["g" + suffix] = Table(np.concatenate(pieces), {"lag" + suffix: lags})
         else:
             found["B" + suffix] = Table(branch.numerator, {f"B{suffix}_order": branch.knots})
         if open_delays[branch.input]:

@@ -71,9 +71,11 @@ class TransferModel(Model):
     ) -> None:
         super().__init__(noise, offset)
         self.nk = checked("nk", nk, 0, limits.RESPONSE_LENGTH)
-        self.kernel = (
-            tuple(map(as_kernel, kernel)) if isinstance(kernel, list | tuple) else kernel and as_kernel(kernel)
-        )  # type: ignore[arg-type]
+        self.kernel: Kernel | tuple[Kernel, ...] | None = None
+        if isinstance(kernel, Sequence) and not isinstance(kernel, str):
+            self.kernel = tuple(map(as_kernel, kernel))
+        elif kernel is not None:
+            self.kernel = as_kernel(kernel)
         self.priors = dict(priors or {})
         self.colour, self.innovations = noises.split(noise)
         names = [*letters, "C", "D", *["offset"] * (offset is True), "transient_std", "transient_decay"]
@@ -107,7 +109,8 @@ class TransferModel(Model):
                 )
             if delay is not None and delay > limits.EXACT_LENGTH and not series.settled.all():
                 raise ValueError(
-                    f"With an unknown past nk may be at most {limits.EXACT_LENGTH}. Give u_before, or resample the record."
+                    f"With an unknown past nk may be at most {limits.EXACT_LENGTH}. "
+                    "Give u_before, or resample the record."
                 )
         return series
 
@@ -135,8 +138,9 @@ class TransferModel(Model):
             structure.effort = 600 if len(series) <= SEARCHED else 128  # the response then depends on the points alone
         if not structure.marginal.is_reduced and structure.design.size * len(series) > limits.REGRESSOR_VALUES:
             raise DataError(
-                f"This model needs {structure.design.size} regressors of {len(series)} samples in memory, and the limit "
-                f"is {limits.REGRESSOR_VALUES:.0e} values. Resample the record, or use FIR with white or AR noise."
+                f"This model needs {structure.design.size} regressors of {len(series)} samples in memory, and "
+                f"the limit is {limits.REGRESSOR_VALUES:.0e} values. Resample the record, or use FIR with white or AR "
+                "noise."
             )
         return structure
 

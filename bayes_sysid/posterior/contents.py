@@ -104,6 +104,6 @@ class Contents:
     draws: int = DRAWS
 
     def portable(self) -> Contents:
-        """As it is saved or pickled: without the pointwise log likelihood of a long record, which would dwarf the rest."""
+        """As it is saved or pickled: without a long record's pointwise log likelihood, which would dwarf the rest."""
         size = self.draws * sum(record.outputs.size for record in self.data)
         return self if size <= _PORTABLE else replace(self, pointwise=None)

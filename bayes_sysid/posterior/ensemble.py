@@ -148,7 +148,8 @@ class Mosaic:
         shape = np.max([part.shape[2:] for part in parts], axis=0).astype(int)
         out = np.full((self.size, self.outputs, *shape), np.nan, np.result_type(float, *parts))
         for tile, part in zip(self.tiles, parts, strict=True):
-            out[tile.draws[:, None], tile.outputs, *(slice(n) for n in part.shape[2:])] = part
+            place: Any = (tile.draws[:, None], tile.outputs, *map(slice, part.shape[2:]))
+            out[place] = part
         return out
 
     def map(self, compute: Callable[[Ensemble], Array]) -> Array:

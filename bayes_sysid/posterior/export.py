@@ -33,7 +33,7 @@ def point_estimate(contents: Contents) -> list[Ensemble]:
 def most_typical(tiles: list[Tile], length: int) -> Ensemble:
     own = Mosaic([Tile(tile.ensemble, tile.draws, np.arange(len(tile.outputs))) for tile in tiles])
     pulses = own.map(lambda ensemble: ensemble.impulse(length) * ensemble.input_scale[:, None])
-    distance = 0.0
+    distance = np.zeros(len(pulses))
     for responses in (pulses, pulses.cumsum(axis=-1)):  # fast and slow behaviour count alike
         squares = ((responses - responses.mean(axis=0)) ** 2).sum(axis=(1, 2, 3))
         distance = distance + squares / (np.median(squares) or 1.0)

@@ -52,8 +52,9 @@ class Roots:
         """Draw the roots of 300 draws with the unit circle. Returns the axes, or the only one."""
         from bayes_sysid.plots.roots import plot_roots
 
-        clouds = [(title, self._roots[:300, *at]) for at, title, _ in self._layout.panels()]
+        clouds = [(title, np.moveaxis(self._roots[:300], 0, -2)[at]) for at, title, _ in self._layout.panels()]
         return plot_roots(clouds, self._layout.shape[0], self._layout.name, ax)
 
     def __repr__(self) -> str:
-        return f"{self._layout.name}\n{self.to_dataframe().to_string(float_format='{:.4g}'.format) if self.draws.size else 'none'}"
+        table = self.to_dataframe().to_string(float_format="{:.4g}".format) if self.draws.size else "none"
+        return f"{self._layout.name}\n{table}"

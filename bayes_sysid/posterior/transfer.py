@@ -190,7 +190,8 @@ class Transfer(Ensemble):
         for branch in others:
             parts = multiply(numerator, branch.denominator), multiply(denominator, branch.expanded())
             length = max(part.shape[1] for part in parts)
-            numerator, denominator = sum(padded(p, length) for p in parts), multiply(denominator, branch.denominator)
+            numerator = padded(parts[0], length) + padded(parts[1], length)
+            denominator = multiply(denominator, branch.denominator)
         return numerator, denominator
 
     def zeros(self) -> Array:

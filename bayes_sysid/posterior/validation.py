@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,11 +44,8 @@ def _one_step(mosaic: Mosaic, data: Data, horizons: Sequence[int]) -> Array:
         return np.stack([np.exp(log_density), below, scale, *(mean for mean, _ in predictions)], axis=2)
 
     for rows in chunks(min(mosaic.size, _DRAWS), run.cost * mosaic.outputs * (3 + len(horizons)), "Validating"):
-        rng = np.random.default_rng(rows[0])
-        total, count = (
-            total + mosaic.take(rows).assemble(lambda tile, rng=rng: terms(tile, rng)).sum(axis=0),
-            count + len(rows),
-        )  # type: ignore[misc]
+        total = total + mosaic.take(rows).assemble(partial(terms, rng=np.random.default_rng(rows[0]))).sum(axis=0)
+        count += len(rows)
     return (total / count).swapaxes(0, 1)
 
 
@@ -84,7 +82,9 @@ class Validation:
     >>> figure = result.plot()
     """
 
-    def __init__(self, mosaic: Mosaic, records: list[Data], simulations: list[Response], horizons: Sequence[int]):
+    def __init__(
+        self, mosaic: Mosaic, records: list[Data], simulations: list[Response], horizons: Sequence[int]
+    ) -> None:
         self._channels, self.simulations = records[0].channels, simulations
         horizons = sorted({1, *horizons})
 

@@ -167,7 +167,7 @@ class Search:
         log_prior += float(np.log(delay_prior(self._part)[delays]).sum()) + (
             0.0 if own_colour else noise_log_prior(nd, nc)
         )
-        colour = self._noise(*((0, 0) if own_colour else (nd, nc)), self._tails is not None)
+        colour = self._noise(0 if own_colour else nd, 0 if own_colour else nc, self._tails is not None)
         return {"offset": self.offset, "noise": colour} | ({"nk": _one(delays)} if self._inputs else {}), log_prior
 
     def _try(
@@ -227,7 +227,7 @@ class Search:
 
     def _by_bic(self, make: Callable[[int], Polynomial], log_prior: float) -> Candidate | None:
         """Raise the order until BIC has failed to fall twice, and try the best order only."""
-        part, criteria = replace(self._part, weights=self._tails and self._tails.gaussian_weights), []
+        part, criteria = replace(self._part, weights=self._tails.gaussian_weights if self._tails else None), []
         for order in range(1, _ORDERS + 1):
             criteria.append(np.inf)
             with self._guarded(model := make(order)):

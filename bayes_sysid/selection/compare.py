@@ -73,7 +73,8 @@ def compare(
         usable = [column for column in directions if column in table and table[column].notna().all()]
         remedy = "Pass test= data" + (f", or one of {usable} as criterion=" if usable else "")
         raise ValueError(
-            f"There is no {criterion} to rank {lacking} by, as the evidence of a point estimate does not count. {remedy}."
+            f"There is no {criterion} to rank {lacking} by, as the evidence of a point estimate does not count. "
+            f"{remedy}."
         )
     if not points:
         table.insert(2, "probability", normalised(table["log_evidence"].to_numpy()))
@@ -83,7 +84,7 @@ def compare(
 
 
 def _same(first: list[Data], second: list[Data]) -> bool:
-    """The evidence is a density of the outputs, so models may differ in the inputs that they use, if not in their values."""
+    """The evidence is a density of the outputs, so models may use different inputs, but not different values."""
 
     def agree(one: Data, other: Data) -> bool:
         common = set(one.input_names) & set(other.input_names)

@@ -54,7 +54,8 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
     experiments = as_experiments(data)
     channels, simplest = experiments[0].channels, Polynomial(offset=offset)
     series = [simplest.series(experiments, output) for output in range(len(channels.outputs))]
-    tiles, rows, models, notes, weights, log_evidence = [], [], [], [], [], 0.0
+    tiles: list[Tile] = []
+    rows, models, notes, weights, log_evidence = [], [], [], [], 0.0
     with working("", show=False), progress("Identifying", show=progressbar) as bar:
         for output, own in enumerate(series):
             bar.set_description_str(f"Identifying output {output + 1} of {len(series)}", refresh=False)
@@ -122,8 +123,8 @@ def _advise(search: Search, best: Candidate, typical: Ensemble, channels: Channe
     notes = [f"The candidate {each.description or each.model} {each.status}" for each in failed]
     if best.status.endswith("roughly"):
         notes.append(
-            f"The posterior of {best.model!r}, the leading candidate, was integrated only roughly, and so are the bands. "
-            'Check them with post.candidates["model"][0].sample(data).'
+            f"The posterior of {best.model!r}, the leading candidate, was integrated only roughly, and so are the "
+            'bands. Check them with post.candidates["model"][0].sample(data).'
         )
     if best.plan is not None:
         notes += best.plan.advise(*best.plan.best)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -122,7 +123,7 @@ class Population:
     def _climb(self, powers: Array, steps: int) -> float:
         """Move the chains through these powers. Returns the log ratio of the last one's integral to the first's."""
         total = 0.0
-        for power, following in zip(powers, powers[1:], strict=False):
+        for power, following in pairwise(powers):
             pairs = zip(self.states, self._advance(self.record, power, steps)[0], strict=True)
             values = np.array([[modes.solve(self.record, *pair, p)[0] for p in (power, following)] for pair in pairs])
             total += self._select(self.states, np.nan_to_num(values[:, 1] - values[:, 0], nan=-1e300))

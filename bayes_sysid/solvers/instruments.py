@@ -25,7 +25,7 @@ class Instrumented(NamedTuple):
 
 
 class Equation:
-    """The regressors `rows` [B's; A's; constants; y], of which only samples with no gap or unknown past in reach count."""
+    """The regressors `rows` [B's; A's; constants; y]. Only samples with no gap or unknown past in reach count."""
 
     def __init__(self, series: Series, rows: Array, nb: Sequence[int], delays: Sequence[int], na: int) -> None:
         self.series, self.rows, self.na = series, rows, na
@@ -54,7 +54,8 @@ class Equation:
         root, condition = inverse_root(explained)
         if condition < 1e-10:
             raise DataError(
-                "The instruments do not tell the coefficients apart. Lower the orders, or give instruments that follow the input."
+                "The instruments do not tell the coefficients apart. "
+                "Lower the orders, or give instruments that follow the input."
             )
         weights = root @ (root.T @ explained)
         coefficients = weights @ rows[-1]
@@ -75,7 +76,7 @@ class Equation:
     def _finish(self, instruments: Array, prefilter: Array) -> Instrumented:
         coefficients, weights, errors = self._solve(instruments, prefilter)
         whitener, white = self._autoregression(errors)
-        # The sandwich for coloured errors: their white source reaches the estimate through the weights, filtered backwards.
+        # The sandwich for coloured errors: their white source meets the weights, filtered backwards.
         bounds = self.series.bounds
         through = filtered(weights[:, ::-1], None, whitener, bounds[-1] - bounds[::-1])
         std = np.sqrt(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,11 +57,13 @@ class PredictionErrors:
     `prefilter` is a pair (numerator, denominator) that the errors pass through.
     """
 
-    def __init__(self, series: Series, design: Design, orders: Orders, prefilter: tuple[Array, Array] | None = None):
+    def __init__(
+        self, series: Series, design: Design, orders: Orders, prefilter: tuple[Array, Array] | None = None
+    ) -> None:
         self.series, self.design, self.orders, self.prefilter = series, design, orders, prefilter
         sizes = [design.size - design.local_size - 1, *orders.denominators, orders.na, orders.nc, orders.nd]
         edges = np.cumsum([0, *sizes]).tolist()
-        self._parts, self.size = [slice(*pair) for pair in zip(edges, edges[1:], strict=False)], edges[-1]
+        self._parts, self.size = [slice(*pair) for pair in pairwise(edges)], edges[-1]
 
     @cached_property
     def _constant_rows(self) -> Array:

@@ -8,7 +8,7 @@ from bayes_sysid.support.types import Array
 
 @jit
 def eliminate(matrix: Array, ridges: Array, start: int, stop: int) -> float:
-    """Factor the rows start..stop of matrix + diag(ridges), in its lower triangle, and leave the rest's Schur complement.
+    """Factor the rows start..stop of matrix + diag(ridges), in its lower triangle; leave the rest's Schur complement.
 
     Returns log det (I + matrix / ridges) over those rows, or NaN if rounding has made them indefinite.
     """

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from bayes_sysid.support.compiled import one_blas_thread
 
 
@@ -21,7 +23,7 @@ class Lazy[T]:
 
     @cached_property
     def value(self) -> T:
-        with one_blas_thread():
+        with one_blas_thread(), np.errstate(all="ignore"):  # an unstable draw overflows; those are counted elsewhere
             return self._make()
 
     def __reduce__(self) -> tuple[Any, ...]:
