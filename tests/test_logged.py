@@ -68,11 +68,14 @@ FAMILIES = {"FIR": partial(bs.FIR, nb=25), "OE": partial(bs.OE, nb=2, nf=2)}
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_coverage(condition, family):
-    """The share of the first lags inside the 90% band. Over 16 records its standard error is about 0.04."""
+    """The share of the first lags inside the 90% band. Over 16 records its standard error is about 0.04.
+
+    FIR gets more, since a plant that is not drawn from its prior leaves it less margin.
+    """
     make, options = CONDITIONS[condition]
     model, lag, held = FAMILIES[family](**{"nk": 1} | options), 6 if condition == "delay" else 1, []
     truth = impulse(lag + 12, [0] * (lag - 1) + B)
-    for seed in range(16):
+    for seed in range(48 if family == "FIR" else 16):
         response = model.fit(make(seed)).impulse(lag + 12)
         held.append(
             inside(response, truth[:, None] if condition == "two inputs" else truth, 0.9)[lag:].reshape(12, -1)[:, 0]
@@ -101,6 +104,21 @@ def test_the_discounted_samples_are_the_spikes(method):
     assert list(bs.OE(nb=2, nf=2, nk=1, noise=StudentT()).fit(data, method).outliers["sample"]) == [30, 31, 150]
 
 
+@pytest.mark.parametrize("method", ["bayes", "pem"])
+@pytest.mark.parametrize("pole", [0.5, 0.8])
+def test_spikes_in_the_sensor_do_not_hide_the_colour(pole, method):
+    clean = running(0, samples=400, d=[1, -pole], std=0.2)
+    data = bs.Data(u=clean.u, y=clean.y + 15.0 * (np.arange(400) % 33 == 20))
+    model = bs.OE(nb=2, nf=2, nk=1, noise=ARMA(1, innovations=StudentT()))
+    assert model.fit(data, method).coefficients["D"][1] == pytest.approx(-pole, abs=0.13)  # three standard errors
+
+
+def test_the_scale_of_the_weights_leaves_the_covariance_alone_across_gaps():
+    data = running(0, d=[1, -0.8], gaps=0.1)
+    models = (bs.BJ(nb=2, nc=0, nd=1, nf=2, nk=1, noise=White(weights=np.full(200, size))) for size in (1.0, 1e-4))
+    np.testing.assert_allclose(*(model.fit(data, "pem").covariance for model in models), rtol=1e-2)
+
+
 def test_coarse_readings_are_not_taken_for_outliers():
     y = np.round(20 + 10 * (1 - 0.99 ** np.arange(600)) + 0.05 * np.random.default_rng(0).normal(size=600))
     post = bs.OE(nb=1, nf=1, nk=1, noise=ARMA(1, innovations=StudentT())).fit(bs.Data(u=np.ones(600), y=y, u_before=0))
@@ -109,9 +127,10 @@ def test_coarse_readings_are_not_taken_for_outliers():
 
 def test_an_input_without_effect_shrinks_and_outputs_share_a_call():
     first, second = running(0), running(1)
-    post = bs.FIR(nb=25, nk=1).fit(bs.Data(u=np.c_[first.u, second.u], y=np.c_[first.y, second.y]))
-    sizes = np.sqrt((post.impulse(26).mean ** 2).sum("time"))
-    assert sizes.dims == ("output", "input") and max(sizes[0, 1], sizes[1, 0]) < 0.03
+    data = bs.Data(u=np.c_[first.u, second.u], y=np.c_[first.y, second.y])
+    post, plain = (bs.FIR(nb=25, nk=1).fit(data, method) for method in ("bayes", "pem"))
+    kept = np.sqrt((post.impulse(26).mean ** 2).sum("time") / (plain.impulse(26).mean ** 2).sum("time"))
+    assert kept.dims == ("output", "input") and max(kept[0, 1], kept[1, 0]) < 1 / 3
     np.testing.assert_allclose(np.diag(post.gain().median), GAIN, rtol=0.06)
 
 

@@ -12,7 +12,10 @@ from bayes_sysid import noise
 from bayes_sysid.inference.importance import Cloud, integrate, resample
 from bayes_sysid.inference.peaks import Peak, climb
 from bayes_sysid.inference.problem import Likelihood, Space
+from bayes_sysid.posterior.residuals import discounted
 from bayes_sysid.support.types import Array, Values
+
+_SHADOWED = 4  # rounds
 
 type Refit = Callable[[Array, float], Array]
 """Given the weights and the noise level, fit again and return each innovation's expected square, or NaN."""
@@ -65,12 +68,22 @@ class Tails:
 
 
 def fit_tails(
-    given: noise.StudentT, output_scale: float, squares: Array, refit: Refit, rounds: int = 25, resolution: float = 0.0
+    given: noise.StudentT,
+    output_scale: float,
+    squares: Array,
+    refit: Refit,
+    rounds: int = 25,
+    resolution: float = 0.0,
+    memory: int = 0,
 ) -> Tails:
     """Expectation-maximisation, from the squared innovations of a first fit.
 
     `resolution` is the sensor's step. Its rounding error is added to every square: a run of equal readings would
     otherwise pass for a perfect fit, and every change of the reading for an outlier.
+
+    `memory` is how many earlier samples the noise model predicts from. A spike in the sensor is a regressor of that
+    many later ones, and would pin the colour at white. So the first rounds discount them with it, and those that
+    then stand out themselves stay discounted with it.
     """
     peak: Peak | None = None
     weights = np.ones(len(squares))
@@ -82,14 +95,28 @@ def fit_tails(
         values = space.likelihood.fixed | space.values(peak.position)
         std, nu = float(values["noise_std"]), float(values["nu"])
         previous, weights = weights, (nu + 1) / (nu + squares / std**2)
-        if index == rounds or np.nanmean(np.abs(weights - previous)) < 3e-3:
+        opening = memory > 0 and index < min(rounds // 2, _SHADOWED)
+        weights = _shadowed(weights, memory, opening)
+        if index == rounds or (not opening and np.nanmean(np.abs(weights - previous)) < 3e-3):
             break
         squares = refit(np.nan_to_num(weights, nan=1.0), std)
     assert peak is not None
     cloud, z = integrate(space, [peak], 64), squares / std**2
-    curvature = float(np.clip(np.nansum(weights - 2 * weights**2 * z / (nu + 1)) / np.nansum(weights), 0.1, 1))
+    bend, scatter = np.nansum(weights - 2 * weights**2 * z / (nu + 1)), np.nansum(weights**2 * z)
+    # The two are equal under Student-t noise. Gaussian noise with spikes scatters more, and gets the sandwich variance.
+    curvature = float(np.clip(bend * min(bend / scatter, 1) / np.nansum(weights), 0.1, 1))
     gaussian = -0.5 * np.nansum(np.log(2 * np.pi * std**2 / (weights * curvature)) + z * weights * curvature)
     return Tails(weights, std, nu, curvature, cloud.log_evidence - float(gaussian), space, cloud)
+
+
+def _shadowed(weights: Array, memory: int, every: bool) -> Array:
+    """With each outlier's weight passed on to that many scored samples after it: to every one, or to outliers only."""
+    scored, shadowed = np.flatnonzero(~np.isnan(weights)), weights.copy()
+    outlying = discounted(weights[scored])
+    for lag in range(1, memory + 1):
+        earlier = np.flatnonzero(outlying[:-lag] & (outlying[lag:] | every))
+        np.minimum.at(shadowed, scored[earlier + lag], weights[scored[earlier]])
+    return shadowed
 
 
 def heavy_tail_odds(output_scale: float, squares: Array, resolution: float) -> float:

@@ -111,7 +111,7 @@ class Latent(Problem):
         if frame.latent and isinstance(frame.innovations, noise.StudentT):
             self.parameter("nu", frame.innovations.nu, noise.NU)
             self.priors["weights"] = priors.Mixing("nu", (outputs * len(panel),))
-            self.coords["weights"] = {"sample": np.arange(outputs * len(panel))}
+            self.coords["weights"] = {"innovation": np.arange(outputs * len(panel))}
         self._log_units = float(panel.scored.sum(axis=0) @ np.log(panel.scale))
         self._floor = noise.FLOOR * ("noise_std" in self.priors)
         if len(panel) > 20_000:

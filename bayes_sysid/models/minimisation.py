@@ -88,7 +88,7 @@ def _measure(structure: Structure, objective: PredictionErrors, run: Descent, ro
     if root is None:
         if (found := objective.errors(run.parameters)) is None:
             raise _undetermined()
-        sensitivities = objective.sensitivities(run.parameters, found[1])
+        sensitivities = objective.sensitivities(run.parameters, found[1]) / found[1].inflation
         if not np.isfinite(sensitivities).all():
             raise _undetermined()
         root = inverse_root(sensitivities)[0]
@@ -165,7 +165,8 @@ def by_prediction_errors(
         found = replace(found, errors=found.errors / np.sqrt(weights))
         return found.errors**2
 
-    tails = fit_tails(innovations, series.output_scale, found.errors**2, refit, resolution=series.resolution)
+    scale, memory = series.output_scale, structure.setting.memory
+    tails = fit_tails(innovations, scale, found.errors**2, refit, resolution=series.resolution, memory=memory)
     refit(tails.gaussian_weights, tails.std)
     log_likelihood = tails.space.likelihood.evaluate({"noise_std": tails.std, "nu": tails.nu})[0]
     return replace(found, tails=tails, log_likelihood=log_likelihood)

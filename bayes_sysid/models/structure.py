@@ -49,6 +49,11 @@ class Setting:
     explicit_a: bool = False
 
     @property
+    def memory(self) -> int:
+        """How many earlier outputs a prediction mainly rests on."""
+        return min(max(self.orders["A"] + self.orders["D"], self.orders["C"]), 4)
+
+    @property
     def starts_settled(self) -> bool:
         """Whether A must start from its steady state. A free start would mimic the response to an opening step."""
         return bool(self.orders["A"]) and self.series.opens_with_step

@@ -112,7 +112,7 @@ def add_noise(structure: Structure, innovations: noise.Innovations, integrated: 
     if setting.latent and isinstance(innovations, noise.StudentT):
         structure.parameter("nu", innovations.nu, noise.NU)
         structure.priors["weights"] = priors.Mixing("nu", (len(series),))
-        structure.coords["weights"] = {"sample": np.arange(len(series))}
+        structure.coords["weights"] = {"innovation": np.arange(len(series))}
     reducible = not (
         setting.orders["C"] or structure.a.names or "weights" in structure.priors or "A" in structure.fixed
     )

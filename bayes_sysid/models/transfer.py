@@ -188,8 +188,9 @@ class TransferModel(Model):
 
         assert isinstance(self.innovations, noises.StudentT)
         squares = structure.expected_squares(values)
-        series = structure.series
-        return fit_tails(self.innovations, series.output_scale, squares, refit, rounds, series.resolution), values
+        series, memory = structure.series, structure.setting.memory
+        tails = fit_tails(self.innovations, series.output_scale, squares, refit, rounds, series.resolution, memory)
+        return tails, values
 
     def _advise(self, channels: Channels, output: int, problem: Problem, values: Values) -> list[str]:
         structure, name = as_structure(problem), channels.outputs[output]

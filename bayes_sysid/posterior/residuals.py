@@ -79,3 +79,12 @@ def outlying(residuals: Array) -> float:
     sizes = np.abs(residuals[~np.isnan(residuals)])
     limit = 5 * robust_std(residuals)
     return float((sizes[sizes > limit] ** 2).sum() / (sizes @ sizes)) if limit > 0 else 0.0
+
+
+def discounted(weights: Array) -> Array:
+    """Which Student-t weights belong to outliers: under half a typical one, and four robust standard deviations out.
+
+    A weight's inverse rises linearly with its innovation's square, so it tells the size whatever nu is.
+    """
+    sizes = np.sqrt(1 / weights - np.nanmin(1 / weights))
+    return (sizes > 4 * robust_std(sizes)) & (weights < 0.5 * np.nanmedian(weights))

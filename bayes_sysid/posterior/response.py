@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_sysid.data.channels import Channels, split_unit
-from bayes_sysid.posterior.spread import Spread
+from bayes_sysid.posterior.spread import Spread, bounded
 from bayes_sysid.support.compiled import one_blas_thread
 from bayes_sysid.support.text import columns, with_interval
 from bayes_sysid.support.types import Array
@@ -103,7 +103,7 @@ class Response:
     def _centre(self) -> Array:
         with one_blas_thread():
             exact = self._mean()
-        return self._spread.mean if exact is None else exact
+        return self._spread.mean if exact is None else bounded(exact)
 
     @cached_property
     def mean(self) -> xr.DataArray:

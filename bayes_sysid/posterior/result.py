@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_sysid.data.record import Data, Experiments, as_experiments
-from bayes_sysid.posterior import export, summary
+from bayes_sysid.posterior import export, residuals, summary
 from bayes_sysid.posterior.characteristics import characteristics
 from bayes_sysid.posterior.contents import Contents, Table
 from bayes_sysid.posterior.responses import Responses
@@ -135,12 +135,12 @@ class Posterior(Responses):
 
     @property
     def outliers(self) -> pd.DataFrame:
-        """The samples that Student-t noise discounts to under a fifth of a typical one, with their weights."""
+        """The samples that Student-t noise discounts, with their weights: those four robust standard deviations out."""
         import pandas as pd
 
         weights = self._table("weights", "noise=bs.noise.StudentT()").values
         data = self.contents.data
-        output, row = np.nonzero(weights < 0.2 * np.nanmedian(weights, axis=1, keepdims=True))
+        output, row = np.nonzero([residuals.discounted(own) for own in weights])
         places = {
             "experiment": np.repeat(np.arange(len(data)), [len(record) for record in data]),
             "sample": np.concatenate([np.arange(len(record)) for record in data]),

@@ -17,6 +17,11 @@ _FEWEST = 200  # draws that are used, however long the record
 _HUGE = 1e100
 
 
+def bounded(values: Array) -> Array:
+    """With a huge number where an unstable or integrating system has overflowed, so that statistics stay defined."""
+    return np.nan_to_num(values, nan=_HUGE, posinf=_HUGE, neginf=-_HUGE, copy=False)
+
+
 def chunks(draws: int, cost: int, description: str) -> Iterator[Array]:
     """The indices of the draws to use, a few at a time, when each needs `cost` numbers."""
     used, step = min(draws, max(_HELD // cost, _FEWEST)), max(_CHUNK // cost, 1)
@@ -39,7 +44,7 @@ class Spread:
     def _parts(self) -> Iterator[Array]:
         with one_blas_thread():
             for rows in chunks(self._draws, self._cost, "Running the draws"):
-                yield np.nan_to_num(self._compute(rows), nan=_HUGE, posinf=_HUGE, neginf=-_HUGE, copy=False)
+                yield bounded(self._compute(rows))
 
     @cached_property
     def draws(self) -> Array:

@@ -119,7 +119,7 @@ class Search:
         odds = heavy_tail_odds(part.output_scale, first, part.resolution)
         found = [(gaussian, *gaussian.finish())] if odds < 4 else []
         if odds > 0:
-            tails = fit_tails(noise.StudentT(), part.output_scale, first, squares, 8, part.resolution)
+            tails = fit_tails(noise.StudentT(), part.output_scale, first, squares, 8, part.resolution, memory=2)
             heavy = Population(part, self.offset, tails, self._tick)
             found.append((heavy, *heavy.finish()))
         for population, sample, _, log_evidence in found:

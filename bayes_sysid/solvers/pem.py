@@ -183,7 +183,7 @@ class PredictionErrors:
                         gain = shared[part.start - size : part.stop - size].sum()
                         level = level + gain * settled_level(term, series, denominators)
             moving = filtered(response - level, None, denominator, series.bounds)
-            through_d.append(lags(moving, len(denominator) - 1) + level / denominator.sum())
+            through_d.append(lags(moving, len(denominator) - 1) + (level / denominator.sum() if level.any() else 0.0))
         if whitener.order:
             error = innovations[-1] - sum(total(innovations, part) for _, part in self.design.layout)
             y = np.where(series.observed, series.y, -error)

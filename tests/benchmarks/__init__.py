@@ -1,0 +1,1 @@
+"""Scripts behind the figures in the manual. The tests do not run them."""
