@@ -120,3 +120,13 @@ def test_a_failed_candidate_is_reported_and_survived(monkeypatch):
         post = bs.identify(record(samples=150))
     assert "failed: out of luck" in set(post.candidates["status"])
     assert float(post.gain().median) == pytest.approx(GAIN, rel=0.06)
+
+
+def test_an_unstable_plant_under_feedback_stays_unstable():
+    rng, (u, y) = np.random.default_rng(0), np.zeros((2, 300))
+    for t in range(2, 300):
+        y[t] = 1.2 * y[t - 1] + u[t - 1] + 0.1 * rng.normal()
+        u[t] = rng.normal() - 0.45 * y[t - 1]
+    with pytest.warns(bs.ModelWarning, match="is unstable"):
+        post = bs.identify(bs.Data(u=u, y=y))
+    np.testing.assert_allclose(post.impulse(4).median, [0, 1, 1.2, 1.44], atol=0.05)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+UNNAMED_TIME = "time unit"
 _NAME_WITH_UNIT = re.compile(r"(.*\S)\s*(?:\(([^()]+)\)|\[([^\[\]]+)\])")
 
 
@@ -32,6 +33,10 @@ class Channels:
 
     def gain_unit(self, output: str, input: str) -> str:
         return f"{self.unit(output)} / {self.unit(input)}"
+
+    @property
+    def time_label(self) -> str:
+        return "time" if self.time_unit == UNNAMED_TIME else f"time ({self.time_unit})"
 
     @property
     def frequency_unit(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_sysid.data import checks, clock, mending, sources, stamps
 from bayes_sysid.data.cells import as_numbers
+from bayes_sysid.data.channels import UNNAMED_TIME
 from bayes_sysid.data.record import Data
 from bayes_sysid.data.tables import Column, Key
 from bayes_sysid.support import limits
@@ -118,6 +119,7 @@ def read(
             samples, dt = clock.place(times, column, dt)
             if unit is None and stamps.are_day_numbers(times, dt, column):
                 notes.append(f"{column.label} seems to hold a spreadsheet's day numbers, so dt={dt:g} is in days.")
+            unit = unit or UNNAMED_TIME
         if u_before is None:
             u_before = mending.input_before(u, samples, rows, notes)
         u, y = mending.on_grid(u, y, samples, rows, u_columns, notes)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_sysid.data import checks, processing
-from bayes_sysid.data.channels import Channels
+from bayes_sysid.data.channels import UNNAMED_TIME, Channels
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array
@@ -60,7 +60,7 @@ class Data:
         checks.check_values(self._u, inputs, gaps_allowed=False)
         checks.check_values(self._y, outputs, gaps_allowed=True)
         dt = checks.as_period(dt)
-        time_unit = time_unit or ("sample" if dt == 1 else "time unit")
+        time_unit = time_unit or ("sample" if dt == 1 else UNNAMED_TIME)
         self.channels = Channels(inputs, outputs, input_axis, output_axis, dt, time_unit)
         self.notes: tuple[str, ...] = ()
         self._levels = checks.as_levels(u_before, len(inputs))
@@ -247,7 +247,7 @@ class Data:
 
         outputs = list(zip(self.output_names, self.outputs.T, strict=True))
         inputs = list(zip(self.input_names, self.inputs.T, strict=True))
-        return plot_signals(self.time, outputs, inputs, self.channels.time_unit)
+        return plot_signals(self.time, outputs, inputs, self.channels.time_label)
 
     def __repr__(self) -> str:
         gaps = int(np.isnan(self.outputs).sum())

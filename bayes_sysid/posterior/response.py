@@ -43,7 +43,7 @@ class Layout:
     def axis_label(self) -> str:
         if self.axis == "omega":
             return f"frequency ({self.channels.frequency_unit})"
-        return f"{self.axis} ({self.channels.time_unit})"
+        return self.channels.time_label
 
     def panels(self) -> list[tuple[tuple[int, ...], str, str]]:
         """For each pair of signals: its index, its title and its unit."""

@@ -64,6 +64,11 @@ def _interval(draws: Array, prob: float) -> str:
     return with_interval(*np.quantile(draws, [0.5, (1 - prob) / 2, (1 + prob) / 2], method="nearest"))
 
 
+def _signed(draws: Array, prob: float) -> str:
+    """A term's coefficient, with a minus sign taken out in front."""
+    return f"− {_interval(-draws, prob)}" if np.median(draws) < 0 else _interval(draws, prob)
+
+
 def _parameters(variables: dict[str, Table], prob: float) -> list[list[str]]:
     rows = []
     for name, table in variables.items():
@@ -125,8 +130,7 @@ def _equations(mosaic: Mosaic, channels: Channels, prob: float) -> list[str]:
             if len(lags) > _TERMS:
                 return [f"Σ {signal}(t−k) × coefficient k, for {len(lags)} lags k from {first}"]
             return [
-                f"{_interval(sign * x, prob)} {signal}(t{f'−{k}' * (k > 0)})"
-                for k, x in zip(lags, draws.T, strict=True)
+                f"{_signed(sign * x, prob)} {signal}(t{f'−{k}' * (k > 0)})" for k, x in zip(lags, draws.T, strict=True)
             ]
 
         main, others = terms(y, system.a[:, 1:], 1, -1.0), {}
@@ -140,5 +144,6 @@ def _equations(mosaic: Mosaic, channels: Channels, prob: float) -> list[str]:
         if system.d.shape[1] > 1:
             noise, others["v"] = ["v(t)"], terms("v", system.d[:, 1:], 1, -1.0) + noise
         for name, parts in {y: main + ["constant"] * bool(system.offset().any()) + noise, **others}.items():
-            lines += [f"{name}(t) = {parts[0]}", *(f"{' ' * len(name)}    + {part}" for part in parts[1:])]
+            first, *rest = (part if part.startswith("− ") else f"+ {part}" for part in parts)
+            lines += [f"{name}(t) = {first.removeprefix('+ ')}", *(f"{' ' * len(name)}    {part}" for part in rest)]
     return lines

@@ -107,7 +107,7 @@ def signals(record: Data, description: str, held_out: Data | None = None) -> Pic
     rows = len(outputs) + len(inputs)
     figure = Figure((_NARROW, 0.5 + 1.5 * rows), layout="constrained")
     panels = figure.subplots(rows, sharex=True, squeeze=False)
-    plot_signals(time, outputs, inputs, shown.channels.time_unit, panels)
+    plot_signals(time, outputs, inputs, shown.channels.time_label, panels)
     if held_out is not None:
         for panel in panels.flat:
             panel.axvspan(held_out.time[0], held_out.time[-1], color="0.9", zorder=0)

@@ -49,6 +49,8 @@ class Candidate:
     """Set for those that enter the average."""
     plan: Plan | None = None
     tails: Tails | None = None
+    unstable: float = 0.0
+    """The share of its draws that were unstable and left out."""
 
     @property
     def log_mass(self) -> float:
@@ -155,7 +157,7 @@ class Search:
                 candidate.status, candidate.tails = "averaged", population.tails
                 candidate.log_prior = float(np.log(_MODAL * _HEAVY_TAILS)) + log_prior
                 candidate.log_evidence = log_evidence + float(np.log(count / counts.sum())) - log_prior
-                candidate.draw = partial(_draw_modes, systems, np.flatnonzero(group == index))
+                candidate.draw = partial(_draw_among, systems, np.flatnonzero(group == index))
             self.candidates.append(candidate)
 
     def _shared(self, share: float, own_colour: bool = False) -> tuple[dict, float]:
@@ -252,12 +254,18 @@ class Search:
                 mixture = Mixture.integrated(candidate.plan)
                 candidate.status = "averaged" if mixture.effective >= FEWEST_EFFECTIVE else "averaged, roughly"
                 candidate.log_evidence = mixture.log_evidence
-                candidate.draw = partial(_draw_mixture, mixture)
+                candidate.draw = partial(_draw_mixture, candidate, mixture)
 
 
-def _draw_modes(systems: Ensemble, rows: Array, count: int, rng: np.random.Generator) -> Ensemble:
+def _draw_among(systems: Ensemble, rows: Array, count: int, rng: np.random.Generator) -> Ensemble:
     return systems.take(np.resize(rng.permutation(rows), count))
 
 
-def _draw_mixture(mixture: Mixture, count: int, rng: np.random.Generator) -> Ensemble:
-    return Drawn.at(mixture.points(count), rng, shuffle=False, tails=mixture.plan.tails).systems
+def _draw_mixture(candidate: Candidate, mixture: Mixture, count: int, rng: np.random.Generator) -> Ensemble:
+    """A plant counts as stable unless most draws say otherwise. The others come from poles that the data hardly see."""
+    systems = Drawn.at(mixture.points(count), rng, shuffle=False, tails=mixture.plan.tails).systems
+    stable = np.flatnonzero(systems.radius() < 1)
+    if not count / 2 < len(stable) < count:
+        return systems
+    candidate.unstable = 1 - len(stable) / len(systems)
+    return _draw_among(systems, stable, count, rng)

@@ -101,7 +101,7 @@ def _row(candidate: Candidate, output: str, rank: int, weight: float) -> dict:
         "weight": float(weight),
         "log_evidence": candidate.log_evidence,
         "order": candidate.order,
-        "status": candidate.status,
+        "status": candidate.status + f", without {candidate.unstable:.1%} unstable draws" * (candidate.unstable > 0),
     }
 
 
@@ -125,6 +125,11 @@ def _advise(search: Search, best: Candidate, typical: Ensemble, channels: Channe
         notes.append(
             f"The posterior of {best.model!r}, the leading candidate, was integrated only roughly, and so are the "
             'bands. Check them with post.candidates["model"][0].sample(data).'
+        )
+    if best.unstable > 0.01:
+        notes.append(
+            f"The plant is taken to be stable, so {best.unstable:.0%} of the draws of {best.model!r}, the leading "
+            "candidate, are left out. If it may be unstable, fit that model on its own."
         )
     if best.plan is not None:
         notes += best.plan.advise(*best.plan.best)
