@@ -198,7 +198,7 @@ class FrequencyResponse(Response):
 
     @cached_property
     def magnitude(self) -> Response:
-        """|G|, in output units per input unit."""
+        """The modulus of G, in output units per input unit."""
         layout = replace(self.layout, name="magnitude", logarithmic=True)
         return Response(layout, lambda rows: np.abs(self._spread.draws[rows]), len(self._spread.draws))
 

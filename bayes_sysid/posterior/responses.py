@@ -109,7 +109,7 @@ class Responses:
         return self._linear(FrequencyResponse, layout, lambda ensemble: ensemble.frequency(omega * self.channels.dt))
 
     def noise_spectrum(self, omega: Any = None) -> Response:
-        """σ² |H(exp(i ω dt))|², in output units squared: flat at σ² for white noise.
+        """``σ² |H(exp(i ω dt))|²``, in output units squared: flat at σ² for white noise.
 
         Examples
         --------

@@ -140,7 +140,7 @@ class Posterior(Responses):
 
         weights = self._table("weights", "noise=bs.noise.StudentT()").values
         data = self.contents.data
-        output, row = np.nonzero([residuals.discounted(own) for own in weights])
+        output, row = np.nonzero(np.array([residuals.discounted(own) for own in weights]))
         places = {
             "experiment": np.repeat(np.arange(len(data)), [len(record) for record in data]),
             "sample": np.concatenate([np.arange(len(record)) for record in data]),
