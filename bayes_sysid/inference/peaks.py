@@ -9,6 +9,7 @@ from bayes_sysid.inference.problem import Space
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array, Values
 
+NO_LIKELIHOOD = "The model gives these data no finite likelihood. Check the scale of its priors and fixed values."
 _RIVAL = 8.0  # a start this far below the best may still lead to a higher peak
 
 
@@ -34,9 +35,7 @@ def find_peaks(space: Space, guesses: Sequence[Values], tolerance: float = 1e-3,
     starts = _scan(space, positions[0]) + [(space.log_density(x)[0], x) for x in positions[1:]]
     starts.sort(key=lambda start: -start[0])
     if not np.isfinite(starts[0][0]):
-        raise DataError(
-            "The model gives these data no finite likelihood. Check the scale of its priors and fixed values."
-        )
+        raise DataError(NO_LIKELIHOOD)
     peaks: list[Peak] = []
     for height, position in starts[:4]:
         if height > starts[0][0] - _RIVAL and all(peak.distance(position) > 3 for peak in peaks):

@@ -9,13 +9,17 @@ from bayes_sysid.solvers.series import Series
 from bayes_sysid.support import limits
 from bayes_sysid.support.types import Array
 
-EXAMINED = 20_000
-"""Samples of a long record whose residuals are looked at."""
 OR_IDENTIFY = ", or use bs.identify(data)"
 
 
 def on_residuals(
-    errors: Array, series: Series, name: str, channels: Channels, coloured: bool, heavy: bool
+    errors: Array,
+    series: Series,
+    name: str,
+    channels: Channels,
+    coloured: bool,
+    heavy: bool,
+    richer: str = "Raise the orders of the noise model",
 ) -> list[str]:
     """`errors` are the innovations, NaN where not scored. `coloured` and `heavy` say what the noise model allows."""
     notes = []
@@ -28,7 +32,7 @@ def on_residuals(
     errors = errors.clip(-limit, limit)
     own = residuals.whiteness(errors)
     if not_white := own.exceeds(1e-4, 0.2):
-        remedy = "Raise the orders of the noise model" if coloured else "Add noise=bs.noise.ARMA(2, 1)"
+        remedy = richer if coloured else "Add noise=bs.noise.ARMA(2, 1)"
         notes.append(
             f"The residuals of {name!r} are far from white (correlation {np.abs(own.values).max():.2f}), "
             f"so the bands are too narrow. {remedy}{OR_IDENTIFY}."

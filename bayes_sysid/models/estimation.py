@@ -22,7 +22,7 @@ from bayes_sysid.posterior.ensemble import Mosaic, Tile
 from bayes_sysid.posterior.transfer import Transfer
 from bayes_sysid.solvers.design import Source
 from bayes_sysid.solvers.pem import Polynomials
-from bayes_sysid.solvers.series import Series
+from bayes_sysid.solvers.series import SEARCHED, Series
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.types import Array
 
@@ -173,10 +173,10 @@ def _realise(found: list[Estimate], root: Array) -> Realised:
 def _advise(model: Any, found: Estimate, output: int, channels: Any, method: PEM | IV) -> list[str]:
     series, name = found.structure.series, channels.outputs[output]
     notes = advice.on_settling(_centre(found, output).systems, series, name) + advice.on_inputs(
-        series.excerpt(advice.EXAMINED), channels
+        series.excerpt(), channels
     )
     if isinstance(method, PEM) and method.prefilter is None and found.variance > (1e-6 * series.output_scale) ** 2:
-        part = series.window(0, min(len(series), advice.EXAMINED))
+        part = series.window(0, min(len(series), SEARCHED))
         notes += model.advise_on_residuals(found.errors[: len(part)], part, name, channels, found.structure.setting)
     if not found.converged:
         notes.append(

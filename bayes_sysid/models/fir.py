@@ -19,7 +19,7 @@ from bayes_sysid.models.estimation import Start
 from bayes_sysid.models.methods import IV, PEM
 from bayes_sysid.models.structure import Setting
 from bayes_sysid.models.systems import input_suffix
-from bayes_sysid.models.transfer import SEARCHED, Kernels, PerInput, TransferModel, as_structure, checked, per_input
+from bayes_sysid.models.transfer import Kernels, PerInput, TransferModel, as_structure, checked, per_input
 from bayes_sysid.priors import Hyperparameter
 from bayes_sysid.solvers.series import Series
 from bayes_sysid.support import limits
@@ -113,7 +113,7 @@ class FIR(TransferModel):
         search.sweep(score, wide)
 
     def explore(self, series: Series) -> list[Alternative]:
-        inputs, part = len(series.inputs), series.excerpt(SEARCHED)
+        inputs, part = len(series.inputs), series.excerpt()
         given, search = self._given_knots(inputs), DelaySearch(part, per_input("nk", self.nk, inputs))
         knots = [own for own in given if own is not None]
         values: Values = {}
@@ -138,7 +138,7 @@ class FIR(TransferModel):
         pilot = FIR(noise=self.noise, offset=self.offset, priors=self.priors)
         knots = [spaced_knots(longest, _PILOT_KNOTS)] * len(given)
         if search.open:
-            setting = pilot._setting(series.excerpt(SEARCHED), search.best, knots)
+            setting = pilot._setting(series.excerpt(), search.best, knots)
             pilot._sweep(search, setting, pilot._peak(setting, {}), wide=True)
         values = pilot._peak(pilot._setting(series, search.best, knots), {})
         lengths = pilot._lengths(pilot._setting(series, search.best, knots), values, longest)

@@ -10,6 +10,7 @@ import numpy as np
 from bayes_sysid import noise as noises
 from bayes_sysid.data.record import Data
 from bayes_sysid.inference.mixture import Drawn, Plan, Point
+from bayes_sysid.inference.peaks import NO_LIKELIHOOD
 from bayes_sysid.inference.problem import Alternative, Problem, Space
 from bayes_sysid.inference.tails import Tails
 from bayes_sysid.models import advice, terms
@@ -23,12 +24,13 @@ from bayes_sysid.posterior.ensemble import Mosaic, Tile
 from bayes_sysid.priors import Linked
 from bayes_sysid.solvers.descent import inverse_root
 from bayes_sysid.solvers.panel import Panel
+from bayes_sysid.solvers.series import SEARCHED
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.linalg import factor
 from bayes_sysid.support.types import Array, Values
 
-_SEARCHED = 5000  # samples of a long record on which orders, delays and starting points are looked for
+_FILTERED = SEARCHED // 4  # each step of this search runs a Kalman filter for every parameter
 
 
 class JointModel(Model):
@@ -63,11 +65,9 @@ class JointModel(Model):
 
     def _located(self, frame: Frame) -> tuple[Optimum, float, Tails | None]:
         def search(panel: Panel) -> tuple[Optimum, float]:
-            found, log_prior = self._search(replace(frame, panel=panel.excerpt(_SEARCHED)))
+            found, log_prior = self._search(replace(frame, panel=panel.excerpt(_FILTERED)))
             if not np.isfinite(found.height):
-                raise DataError(
-                    "The model gives these data no finite likelihood. Check the scale of its priors and fixed values."
-                )
+                raise DataError(NO_LIKELIHOOD)
             if found.problem.panel is not panel:
                 found = maximise(found.problem.changed(panel=panel), found.values, 10)
             return found, log_prior
@@ -94,11 +94,11 @@ class JointModel(Model):
         for output, (series, name) in enumerate(zip(panel.series, channels.outputs, strict=True)):
             own = replace(system, c=system.c[:, [output]], d=system.d[:, [output]], output_scale=panel.scale[[output]])
             notes += advice.on_settling(own, series, name) if problem.form.settles else []
-            part = series.window(0, min(len(series), advice.EXAMINED))
+            part = series.window(0, min(len(series), SEARCHED))
             if part.samples and np.median(scale[series.scored, output]) < 1e6:  # else the residuals are rounding
-                found = advice.on_residuals(errors[: len(part), output], part, name, channels, True, heavy)
-                notes += [note.replace("Raise the orders of the noise model", self._remedy) for note in found]
-        return notes + advice.on_inputs(panel.first.excerpt(advice.EXAMINED), channels)
+                own_errors = errors[: len(part), output]
+                notes += advice.on_residuals(own_errors, part, name, channels, True, heavy, self._remedy)
+        return notes + advice.on_inputs(panel.first.excerpt(), channels)
 
     def _estimate(self, experiments: list[Data], method: PEM | IV) -> Contents:
         if isinstance(method, IV):

@@ -21,6 +21,7 @@ from bayes_sysid.posterior.statespace import Realisations
 from bayes_sysid.priors import Hyperparameter, Normal
 from bayes_sysid.solvers.filtering import Filtered, Unknowns
 from bayes_sysid.solvers.panel import Panel
+from bayes_sysid.solvers.series import SEARCHED
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.linalg import factor
@@ -114,7 +115,7 @@ class Latent(Problem):
             self.coords["weights"] = {"innovation": np.arange(outputs * len(panel))}
         self._log_units = float(panel.scored.sum(axis=0) @ np.log(panel.scale))
         self._floor = noise.FLOOR * ("noise_std" in self.priors)
-        if len(panel) > 20_000:
+        if len(panel) > SEARCHED:
             self.effort = 200
 
     def _per_output(self, name: str, given: Hyperparameter, default: Normal) -> None:

@@ -24,8 +24,6 @@ from bayes_sysid.support.types import Array
 
 type Filter = tuple[Array, Array]
 
-_SEARCHED = 20_000
-
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -130,11 +128,8 @@ def _minimise(
         if condition < 1e-10:
             raise _undetermined()
         return _measure(structure, objective, Descent(parameters, loss, [(loss, parameters)], True), root)
-    part = (
-        structure.changed(series=structure.series.excerpt(_SEARCHED))
-        if len(structure.series) > _SEARCHED
-        else structure
-    )
+    excerpt = structure.series.excerpt()
+    part = structure if excerpt is structure.series else structure.changed(series=excerpt)
     best = optima(part, objective if part is structure else objective_of(part, prefilter), known, starts)[0]
     if not best.history:
         raise _undetermined()

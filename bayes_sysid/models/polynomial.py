@@ -18,7 +18,7 @@ from bayes_sysid.models.estimation import Start
 from bayes_sysid.models.methods import IV, PEM
 from bayes_sysid.models.optima import as_values, objective_of, optima
 from bayes_sysid.models.structure import Setting
-from bayes_sysid.models.transfer import SEARCHED, Kernels, PerInput, TransferModel, checked, per_input
+from bayes_sysid.models.transfer import Kernels, PerInput, TransferModel, checked, per_input
 from bayes_sysid.priors import Hyperparameter
 from bayes_sysid.solvers.pem import Polynomials
 from bayes_sysid.solvers.series import Series
@@ -174,7 +174,7 @@ class Polynomial(TransferModel):
         return settings, [each.polynomials for each in best]
 
     def explore(self, series: Series) -> list[Alternative]:
-        part = series.excerpt(SEARCHED)
+        part = series.excerpt()
         settings, known = self._search(part)
         extras = self._autoregression(settings[0][0]) if settings[0][0].orders["A"] else {}
         alternatives: list[Alternative] = []
@@ -218,7 +218,7 @@ class Polynomial(TransferModel):
         return root, values | {"A_standard": np.linalg.lstsq(root, a, rcond=1e-6)[0]}
 
     def _start(self, series: Series, method: PEM | IV) -> Start:
-        settings, known = self._search(series.excerpt(SEARCHED))
+        settings, known = self._search(series.excerpt())
         structure = self.structure(replace(settings[0][0], series=series))
         if isinstance(method, IV) and not (
             structure.setting.orders["A"] and len(series.inputs) and (self.nc, self.nd, self.nf) == (0, 0, 0)

@@ -1,5 +1,7 @@
 """Records made into the series that the solvers take, and refused if no model could learn from them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -42,6 +44,14 @@ def prepare(
     return Series(
         inputs, levels, y, observed, scored, bounds, settled, input_origin, origin, input_scale, scale, weights, mixing
     )
+
+
+def check_delays(delays: Iterable[int | None], series: Series) -> None:
+    for delay in delays:
+        if delay is not None and delay >= series.longest - 1:
+            raise DataError(
+                f"nk={delay} leaves nothing of a record of {series.longest} samples. Lower it, or log more."
+            )
 
 
 def _check_output(y: Array, name: str, unknowns: int, centred: bool) -> tuple[float, float]:

@@ -19,6 +19,7 @@ from bayes_sysid.models.base import Offset
 from bayes_sysid.models.delays import Delays, DelaySearch, delay_prior
 from bayes_sysid.models.joint import JointModel
 from bayes_sysid.models.latent import Form, Frame, Latent
+from bayes_sysid.models.preparation import check_delays
 from bayes_sysid.models.scoring import Optimum, maximise
 from bayes_sysid.models.transfer import PerInput, checked, per_input
 from bayes_sysid.posterior.contents import Table
@@ -28,7 +29,6 @@ from bayes_sysid.solvers.panel import Panel
 from bayes_sysid.solvers.starts import likely_delays
 from bayes_sysid.solvers.subspace import LagRegression, subspace
 from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array, Values
 
 _HIGHEST = 10  # of an order that is left open
@@ -167,9 +167,7 @@ class StateSpace(JointModel):
                 "Lower the order, or fit fewer outputs at a time."
             )
         frame = self._framed(experiments, -(-count // outputs), "offset" not in self.priors, self.priors)
-        for delay in per_input("nk", self.nk, inputs):
-            if delay is not None and delay >= (longest := frame.panel.first.longest) - 1:
-                raise DataError(f"nk={delay} leaves nothing of a record of {longest} samples. Lower it, or log more.")
+        check_delays(per_input("nk", self.nk, inputs), frame.panel.first)
         return frame
 
     def _starts(self, frame: Frame, delays: Delays, systems: list[System | None]) -> list[Optimum]:

@@ -24,20 +24,17 @@ from bayes_sysid.models.base import Model, Offset
 from bayes_sysid.models.crossvalidation import cross_validate
 from bayes_sysid.models.estimation import Start, estimate
 from bayes_sysid.models.methods import CV, IV, PEM
-from bayes_sysid.models.preparation import prepare
+from bayes_sysid.models.preparation import check_delays, prepare
 from bayes_sysid.models.structure import Setting, Structure
 from bayes_sysid.posterior.contents import Contents
 from bayes_sysid.priors import Hyperparameter
-from bayes_sysid.solvers.series import Series
+from bayes_sysid.solvers.series import SEARCHED, Series
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array, Values
 
 type PerInput = int | Sequence[int | None] | None
 type Kernels = Kernel | str | Sequence[Kernel | str]
-
-SEARCHED = 20_000
-"""Samples of a long record on which delays, orders and starting points are looked for."""
 
 
 def checked(name: str, given: PerInput, lowest: int, highest: int) -> Any:
@@ -102,11 +99,8 @@ class TransferModel(Model):
         inputs = len(experiments[0].input_names)
         unknowns = self.unknowns(inputs) + (len(experiments) if self.offset == "each" else bool(self.offset))
         series = prepare(experiments, output, self.offset, self.innovations, unknowns, "offset" not in self.priors)
-        for delay in per_input("nk", self.nk, inputs):
-            if delay is not None and delay >= series.longest - 1:
-                raise DataError(
-                    f"nk={delay} leaves nothing of a record of {series.longest} samples. Lower it, or log more."
-                )
+        check_delays(delays := per_input("nk", self.nk, inputs), series)
+        for delay in delays:
             if delay is not None and delay > limits.EXACT_LENGTH and not series.settled.all():
                 raise ValueError(
                     f"With an unknown past nk may be at most {limits.EXACT_LENGTH}. "
@@ -200,7 +194,7 @@ class TransferModel(Model):
         for knots, start, stop in zip(structure.setting.knots, edges, edges[1:], strict=False):
             if self.response == "g" and not notes:
                 notes += advice.on_truncation(mean[start:stop], root[start:stop], areas(knots), name)
-        part = series.excerpt(advice.EXAMINED)
+        part = series.excerpt()
         if structure.std(structure.fixed | values) > 1e-6 * series.output_scale:  # else the residuals are rounding
             examined = structure if part is series else structure.changed(series=part)
             errors = examined.innovations(values)

@@ -14,6 +14,7 @@ from bayes_sysid.data.record import Data, Experiments, as_experiments
 from bayes_sysid.posterior import export, residuals, summary
 from bayes_sysid.posterior.characteristics import characteristics
 from bayes_sysid.posterior.contents import Contents, Table
+from bayes_sysid.posterior.response import Layout
 from bayes_sysid.posterior.responses import Responses
 from bayes_sysid.posterior.simulation import replicate
 from bayes_sysid.posterior.validation import Validation
@@ -127,8 +128,6 @@ class Posterior(Responses):
     @property
     def delay(self) -> xr.DataArray:
         """The posterior probability of each ``nk``, with the dims (nk[, output, input])."""
-        from bayes_sysid.posterior.response import Layout
-
         nk = self._mosaic.map(lambda ensemble: ensemble.delays())
         values = np.unique(nk).astype(int)
         return Layout("probability", self.channels, True, "nk", values).labelled((nk[..., None] == values).mean(axis=0))

@@ -98,7 +98,7 @@ def _matrices(system: Realisations, channels: Channels, prob: float) -> list[str
 
     lines = [
         "x(t+1) = F x(t)" + added(B="B u(t)", K="K e(t)", Q="w(t),  Cov w = Q"),
-        "y(t) = offset + C x(t)" + added(D="D u(t)") + " + e(t),  Cov e = R",
+        f"y(t) = {'offset + ' * bool(system.offset().any())}C x(t)" + added(D="D u(t)") + " + e(t),  Cov e = R",
     ]
     if system.shifts.any():
         late = (

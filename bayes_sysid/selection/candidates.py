@@ -21,10 +21,10 @@ from bayes_sysid.models.delays import delay_prior
 from bayes_sysid.models.families import ARMA, ARMAX, ARX, OE
 from bayes_sysid.models.fir import FIR
 from bayes_sysid.models.polynomial import Polynomial
-from bayes_sysid.models.transfer import SEARCHED, TransferModel, as_structure
+from bayes_sysid.models.transfer import TransferModel, as_structure
 from bayes_sysid.posterior.ensemble import Ensemble
 from bayes_sysid.selection.modal import Population, Sample, noise_log_prior
-from bayes_sysid.solvers.series import Series
+from bayes_sysid.solvers.series import SEARCHED, Series
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array
 

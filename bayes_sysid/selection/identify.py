@@ -12,7 +12,6 @@ from bayes_sysid.inference.importance import log_sum, normalised, resample
 from bayes_sysid.models import advice
 from bayes_sysid.models.base import Offset, announce, weights_table, working
 from bayes_sysid.models.polynomial import Polynomial
-from bayes_sysid.models.transfer import SEARCHED
 from bayes_sysid.posterior.contents import DRAWS, Account, Contents, Realised, Table
 from bayes_sysid.posterior.ensemble import Ensemble, Mosaic, Tile
 from bayes_sysid.posterior.export import most_typical
@@ -118,7 +117,7 @@ def _tiles(ranked: list[Candidate], shares: Array, output: int) -> list[Tile]:
 
 
 def _advise(search: Search, best: Candidate, typical: Ensemble, channels: Channels) -> list[str]:
-    name, part = channels.outputs[search.output], search.series.excerpt(SEARCHED)
+    name, part = channels.outputs[search.output], search.series.excerpt()
     failed = [each for each in search.candidates if each.status.startswith("failed")]
     notes = [f"The candidate {each.description or each.model} {each.status}" for each in failed]
     if best.status.endswith("roughly"):

@@ -10,6 +10,9 @@ import numpy as np
 
 from bayes_sysid.support.types import Array
 
+SEARCHED = 20_000
+"""Samples of a long record that serve to find delays, orders and starting points, and to test the residuals."""
+
 
 @dataclass(frozen=True, eq=False)
 class Series:
@@ -98,7 +101,7 @@ class Series:
             weights=None if self.weights is None else self.weights[rows],
         )
 
-    def excerpt(self, samples: int) -> Series:
+    def excerpt(self, samples: int = SEARCHED) -> Series:
         """The series itself if it is short, else the stretch in which the output moves most."""
         if len(self) <= samples:
             return self
