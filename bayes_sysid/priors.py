@@ -239,7 +239,8 @@ class Distribution(Density):
         import pytensor.tensor as pt
 
         self.given, self.shape, self.scan = given, shape, scan
-        if given.dtype.startswith("int") or given.ndim > len(shape):
+        fits = given.ndim <= len(shape) and all(n in (None, 1, *shape) for n in given.type.shape)
+        if given.dtype.startswith("int") or not fits:
             raise ValueError(f"The prior on {name} must be continuous and of shape {shape}: {describe(given)}.")
         with pm.Model(model=None) as model:
             variable = _register(given, "prior", shape)
@@ -256,7 +257,10 @@ class Distribution(Density):
         self._evaluate = build([position], [value, density])
         self._pullback = build([position, value_bar, weight], gradient)
         self._position = build([free], transform.forward(free, *inputs) if transform else free)
-        draws = pm.draw(variable, 200, random_seed=0, mode="FAST_COMPILE")
+        try:
+            draws = pm.draw(variable, 200, random_seed=0, mode="FAST_COMPILE")
+        except NotImplementedError:
+            raise ValueError(f"The prior on {name} is improper, so there is no evidence. Give a wide one.") from None
         if draws.min() < lower or draws.max() > upper:
             raise ValueError(
                 f"{name} must be {_range(lower, upper)}, but its prior {describe(given)} is not. "

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
 
 
 def population(data, offset=False):
-    return Population(bs.FIR(offset=offset).series([data], 0), offset, None, lambda: None)
+    return Population(bs.FIR(offset=offset).series([data], 0), offset, None, lambda: None, np.array([False]))
 
 
 def test_the_modal_likelihood_against_the_dense_formula():
@@ -41,7 +41,7 @@ def test_without_data_the_chain_draws_its_prior():
     jumps.advance(own, chains.beliefs, state, 1.0, 1_500_000, rng, sample.states, sample.amplitudes)
     orders, delays, nd, nc = sample.structures().T
     assert orders.mean() == pytest.approx(jumps.order_prior() @ np.arange(25), abs=0.4)
-    np.testing.assert_allclose(np.bincount(delays) / len(delays), chains.beliefs.delays, atol=0.025)
+    np.testing.assert_allclose(np.bincount(delays) / len(delays), chains.beliefs.delays[0], atol=0.025)
     np.testing.assert_allclose([np.mean(nd == 0), np.mean(nc == 0)], [1 / 1.6496, 1 / 1.56], atol=0.03)
 
 

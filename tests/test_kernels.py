@@ -50,8 +50,23 @@ def test_draws_have_the_kernels_covariance(kernel):
 
 
 def test_an_envelope_must_be_summable_for_stability():
-    assert K.Stable(K.Gaussian(), envelope=lambda k: k**-1.5).is_stable
+    for envelope in (lambda k: k**-1.01, lambda k: k**-2, lambda k: 1 / (1 + k**4), lambda k: 0.99999**k):
+        kernel = K.Stable(K.Gaussian(), envelope=envelope)
+        assert kernel.is_stable and kernel.matrix(3)[2, 2] == pytest.approx(envelope(3.0) ** 2)
     assert not K.Stable(K.Gaussian(), envelope=lambda k: 1 / k).is_stable
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: K.Stable(K.Gaussian(), envelope=0.9), "function of k"),
+        (lambda: K.Custom(lambda k, j: k * j), "must take xp"),
+        (lambda: K.Custom(lambda xp, k, j: -abs(k - j)).draw(3), "no covariance"),
+    ],
+)
+def test_a_wrong_formula_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
 
 
 def test_plot_shows_the_matrix():

@@ -96,7 +96,21 @@ def test_armax_likelihood_and_leave_one_out(gaps, a):
     assert problem.evaluate(values)[0] == pytest.approx(stats.multivariate_normal(cov=total).logpdf(data.y[seen]))
     precision = np.linalg.inv(total)
     expected = stats.norm.logpdf(precision @ data.y[seen] / np.diag(precision), scale=np.diag(precision) ** -0.5)
-    np.testing.assert_allclose(problem.leave_one_out(values, np.empty((1, 2))), expected, rtol=1e-6)
+    np.testing.assert_allclose(problem.leave_one_out(values, np.empty((1, 2)), True)[0], expected, rtol=1e-6)
+
+
+def test_leave_one_out_given_the_coefficients_still_integrates_each_offset():
+    records, g = [record(seed, 40, gaps=0.1) for seed in (0, 1)], impulse(9)[1:]
+    model = bs.FIR(nb=8, nk=1, noise=ARMA(1), offset="each")
+    values = {"variance": 1.0, "decay": 0.7, "noise_std": 0.5, "D_reflection": np.array([-0.6])}
+    width, expected = 10 * np.nanstd([data.y for data in records]), []
+    for data in records:
+        seen, errors = ~np.isnan(data.y), data.y - np.nanmean([each.y for each in records]) - lagged(data.u, 8) @ g
+        total = linalg.toeplitz(arma_acovf([1, -0.6], [1], 40, sigma2=0.25)) + width**2
+        precision = np.linalg.inv(total[np.ix_(seen, seen)])
+        own = np.diag(precision)
+        expected += [*stats.norm.logpdf(precision @ errors[seen] / own, scale=own**-0.5)]
+    np.testing.assert_allclose(problem_of(model, records).leave_one_out(values, g[None], False)[0], expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("stable", [False, True])

@@ -161,6 +161,60 @@ def closed_loop():
     return bs.Data(u=u, y=y)
 
 
+def controlled(pole=0.8, samples=500, colour=0.9):
+    """Under a controller that acts within the sample."""
+    rng, (u, y), x = np.random.default_rng(0), np.zeros((2, samples)), 0.0
+    noise = signal.lfilter([0.3], [1, -colour], rng.normal(size=samples))
+    reference = np.repeat(rng.choice([-1.0, 1.0], samples), 3)
+    for t in range(samples):
+        x = pole * x + 0.4 * u[t - 1]
+        y[t] = x + noise[t]
+        u[t] = reference[t] - y[t]
+    return bs.Data(u=u, y=y)
+
+
+def test_the_remedy_for_feedback_draws_no_complaint():
+    post = bs.BJ(nb=1, nf=1, nc=0, nd=1, nk=1).fit(data := controlled())
+    assert not post.notes and post.validate(data).passed and inside(post.gain(), 2, 0.95)
+
+
+def test_identify_does_not_take_the_controller_for_the_plant():
+    post = bs.identify(controlled(), progressbar=False)
+    assert int(post.delay.idxmax()) == 1 and inside(post.gain(), 2, 0.95) and "Lag 0 is ruled out" in post.notes[0]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_an_unstable_plant_is_judged_by_its_predictions():
+    rng, (u, y) = np.random.default_rng(0), np.zeros((2, 6000))
+    for t in range(1, 6000):
+        y[t] = 1.2 * y[t - 1] + u[t - 1] + 0.1 * rng.normal()
+        u[t] = rng.normal() - 0.7 * y[t]
+    train, test = bs.Data(u=u, y=y).split(0.9)
+    result = bs.ARX(na=1, nb=1, nk=1).fit(train, "pem").validate(test, horizons=1)
+    assert np.isnan(result.simulation_fit) and result.prediction_fit[1] > 85 and "predictions alone" in result.verdict
+
+
+@pytest.mark.parametrize(("sample", "value"), [(7, 400.0), (20, -9999.0)])
+@pytest.mark.parametrize("family", [bs.FIR, partial(bs.OE, nb=2, nf=2), partial(bs.StateSpace, order=2)])
+def test_an_early_spike_is_not_explained_by_a_long_delay(family, sample, value):
+    data = running(0)
+    post = family(noise=StudentT()).fit(bs.Data(u=data.u, y=np.where(np.arange(200) == sample, value, data.y)))
+    assert int(post.delay.idxmax()) == 1 and sample in post.outliers["sample"].values
+    assert float(post.gain().median) == pytest.approx(GAIN, rel=0.1)
+
+
+def test_nuts_with_outliers_and_gaps():
+    data = running(0, samples=80, gaps=0.1)
+    spiked = bs.Data(u=data.u, y=data.y + 30.0 * (np.arange(80) == np.flatnonzero(data.y > 0)[40]))
+    post = bs.OE(nb=2, nf=2, nk=1, noise=StudentT()).sample(spiked, 150, 150, 1, random_seed=0, progressbar=False)
+    assert inside(post.gain(), GAIN, 0.99) and float(post.gain().std) < 0.4
+
+
+def one_sine():
+    u = np.sin(0.3 * np.arange(400))
+    return bs.Data(u=u, y=signal.lfilter(B, F, u) + 0.1 * np.random.default_rng(0).normal(size=400))
+
+
 def integrating():
     data = record(f=[1, -1])
     return bs.Data(u=data.u, y=data.y, u_before=0)
@@ -175,6 +229,10 @@ def collinear():
     ("model", "data", "words"),
     [
         (bs.FIR(nk=1), closed_loop(), "feedback.*bs.ARMAX"),
+        (bs.ARX(na=2, nb=2), controlled(), "feedback.*rule out lag 0"),
+        (bs.OE(nb=2, nf=2, nk=1), one_sine(), "is one sine"),
+        (bs.ARX(na=2, nb=2), running(0, samples=300, b=[0] * 90 + [1], f=[1, -0.3]), "90 samples later"),
+        (bs.FIR(), running(0, b=[0] * 55 + B), "end of the range"),
         (bs.FIR(nk=1), running(0, d=[1, -0.9]), "far from white.*noise=bs.noise.ARMA"),
         (bs.FIR(nb=10, nk=1), running(0, f=[1, -0.9]), "cut short.*nb"),
         (bs.FIR(nk=1), integrating(), "has not died out.*integrates"),

@@ -211,3 +211,23 @@ def test_compare_ranks_by_evidence_or_refuses():
 def test_a_model_with_its_own_noise_refuses_another():
     with pytest.raises(ValueError, match="noise model of its own"):
         bs.ARX(na=2, nb=2, noise=bs.noise.ARMA(1))
+
+
+@pytest.mark.parametrize("prefilter", [(0, 0.6), ([1, -0.9], [1])], ids=["band", "whitening"])
+def test_the_covariance_under_a_prefilter_allows_for_coloured_noise(prefilter):
+    model, method = bs.OE(nb=2, nf=2, nk=1, offset=False), bs.PEM(prefilter=prefilter)
+    fits = [model.fit(record(seed, 600, d=[1, -0.9], std=0.2), method) for seed in range(100)]
+    spread = np.std([post.history.iloc[-1, 1:] for post in fits], axis=0)
+    reported = np.mean([np.sqrt(np.diag(post.covariance)) for post in fits], axis=0)
+    np.testing.assert_allclose(reported, spread, rtol=0.25)
+
+
+def test_what_pem_cannot_honour_or_compare_is_refused():
+    data = record()
+    with pytest.raises(ValueError, match="estimates F, which priors= fixes"):
+        bs.OE(nb=1, nf=1, nk=1, priors={"F": 0.7}).fit(data, "pem")
+    model = bs.OE(nb=2, nf=2, nk=1)
+    with pytest.raises(ValueError, match="fpe do not compare"):
+        bs.compare({"a": model.fit(data, "pem"), "b": model.fit(data, bs.PEM(prefilter=(0, 1)))}, criterion="fpe")
+    with pytest.raises(bs.DataError, match="different data"):
+        bs.compare({"a": model.fit(data[100:]), "b": model.fit(bs.Data(u=data.u[100:], y=data.y[100:]))})

@@ -119,3 +119,9 @@ def test_a_posterior_crosses_processes(fir):
 def test_a_record_of_other_signals_is_refused(fir):
     with pytest.raises(bs.DataError, match="dt=1"):
         fir.simulate(record())
+
+
+def test_poles_of_one_modulus_keep_their_places():
+    table = bs.OE(nb=1, nf=2, nk=1).fit(record(b=[0, 1], f=[1, 0, -0.64]), "pem").poles().to_dataframe()
+    assert (table["angle_upper"] - table["angle_lower"]).max() < 0.01
+    np.testing.assert_allclose(sorted(table["angle"]), [0, np.pi])

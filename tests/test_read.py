@@ -364,3 +364,34 @@ def test_the_file_libraries_load_on_demand():
     heavy = {"pandas", "openpyxl", "h5py", "bs4", "pyarrow"}
     code = f"import sys, bayes_sysid.data.read; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_parquet_file_keeps_its_index_of_stamps():
+    frame = FRAME.set_index(pd.date_range("2026-03-13", periods=24, freq="100ms")).drop(index="2026-03-13 00:00:00.5")
+    frame.to_parquet("log.parquet")
+    with pytest.warns(bs.DataWarning, match="1 dropped sample"):
+        data = read("log.parquet", inputs="Ventil", outputs=LEVEL)
+    assert data.dt == 0.1 and len(data) == 24
+    with pytest.raises(bs.DataError, match=r"not evenly spaced.*bs\.read"):
+        bs.Data(u=frame["Ventil"], y=frame[LEVEL])
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_the_numbers_that_pandas_heads_columns_with_are_no_sample(index):
+    pd.DataFrame(FRAME.to_numpy()).to_csv("log.csv", index=index)
+    with pytest.warns(bs.DataWarning, match="taken for the header"):
+        data = read("log.csv", inputs=1 + index, outputs=2 + index, time=0 + index)
+    assert_array_equal(data.y, FRAME[LEVEL])
+    assert data.u_before is None
+
+
+def test_compact_stamps_pass_the_end_of_a_month_or_a_minute():
+    assert timed(pd.date_range("2024-02-25", periods=9).strftime("%Y%m%d")).dt == 86400
+    assert timed(pd.date_range("2024-02-25 09:59:30", periods=9, freq="10s").strftime("%Y%m%d%H%M%S")).dt == 10
+    assert timed(20_000_095 + np.arange(9)).dt == 1
+
+
+@pytest.mark.parametrize("period", [1.25, 1.5])
+def test_whole_seconds_on_another_period_are_not_dropped_samples(period):
+    with pytest.raises(bs.DataError, match=f"coarser than the sampling.*dt={period:.1f}"):
+        timed((period * np.arange(61)).astype(int))

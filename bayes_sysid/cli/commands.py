@@ -85,7 +85,7 @@ def _present(
     pairs = wording.by_pair(post.characteristics(prob), channels) if channels.inputs else {}
     validation = post.validate(records)
     grids = [wording.characteristics(*pair, table, prob) for pair, table in pairs.items()]
-    scores, where = wording.scores(validation.to_dataframe(), channels), "held-out" if test else "the fitted"
+    scores, where = wording.scores(validation.to_dataframe()), "held-out" if test else "the fitted"
     heading = f"Validation on {where} data, {wording.extent(records)}"
     _say(
         options,
@@ -97,7 +97,7 @@ def _present(
     band, figure = {"prob": prob, "simultaneous": options.simultaneous}, None
     if not options.no_figure:
         figure = options.figure or outputs.unused_name(options.stem)
-        run = validation.simulations[0] if channels.inputs else post.predict(records[0])
+        run = validation.runs[0]
         write_overview(post, figure, run, f"{title}: responses, and validation on {where} data", true_step, **band)
     if options.report:
         post.report(options.report, test, **band, **page, title=title if true_step else None)

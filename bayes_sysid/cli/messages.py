@@ -21,7 +21,7 @@ _PHRASES: list[tuple[str, Any]] = [
     (r"bs\.identify(\(data\))?", "--model auto"),
     (r"model\.sample\(data\)", "--method nuts"),
     (r"use data\.resample", "use --resample"),
-    (r" with bs\.FIR\(nb=None\)| \(bs\.excitation_order\(u\) tells how far\)", ""),
+    (r" \(bs\.excitation_order\(u\) tells how far\)", ""),
     (r"Raise bs\.PEM\(iterations=\.\.\.\), or lower", "Lower"),
     (r"bs\.AR or bs\.ARMA", "--model arx or --model armax"),
     (r"bs\.OE", "--model oe"),

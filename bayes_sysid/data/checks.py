@@ -76,6 +76,17 @@ def check_aligned(u: Any, y: Any, u_samples: int, y_samples: int) -> None:
         raise DataError("u and y have different indexes. Align them, or pass u.to_numpy() to pair them by position.")
 
 
+def check_even(given: Any) -> None:
+    """Refuse a pandas object whose own index of times shows a hole, which its values alone would hide."""
+    if hasattr(given, "iloc") and given.index.dtype.kind in "mM" and len(given) > 2:
+        steps = (given.index[1:] - given.index[:-1]).total_seconds().to_numpy()
+        if (uneven := ~(np.abs(steps - np.median(steps)) <= 0.75 * np.median(steps))).any():
+            raise DataError(
+                f"The index is not evenly spaced at {given.index[uneven.argmax() + 1]}. Use bs.read(frame, ...), which "
+                "counts dropped samples as missing, or pass y.to_numpy() if the samples are even all the same."
+            )
+
+
 def as_period(dt: Any) -> float:
     if isinstance(dt, bool) or not isinstance(dt, int | float | np.integer | np.floating) or not 0 < dt < np.inf:
         raise DataError(f"dt must be a positive number, the time between samples, not {dt!r}.")

@@ -59,6 +59,13 @@ def _periods(steps: Array, column: Column) -> tuple[Array, float]:
             f", {counts.max():.0f} periods of {period:g} after the row before: most samples would be missing. "
             "Correct the stamp, or split the file there and pass the parts as a list.",
         )
+    doubled = np.flatnonzero(counts == 2)
+    if np.isin(steps, (1, 2)).all() and len(doubled) >= max(len(steps) // 5, 5) and np.ptp(np.diff(doubled)) <= 1:
+        raise column.refuse(
+            doubled[0] + 1,
+            f", and such double steps recur like clockwork: the stamps may be coarser than the sampling. If so, give "
+            f"dt={steps.mean():.3g} in place of time=. If samples were dropped, add their rows with empty outputs.",
+        )
     error = steps / period - counts
     if (uneven := np.abs(error) > JITTER).any():
         row = int(uneven.argmax())

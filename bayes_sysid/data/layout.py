@@ -37,9 +37,11 @@ def gather(rows: Iterable[Row], keys: Sequence[Key], separator: str | None = Non
 
     filled = (row for row in rows if _is_filled(row[1]))
     head = list(islice(filled, HEAD))
-    layout = _find_layout([cells for _, cells in head], keys, separator)
+    layout = _find_layout(head_cells := [cells for _, cells in head], keys, separator)
     positions = locate(keys, layout.names)
     notes: list[str] = []
+    if layout.start == 1 and _is_numbered(head_cells):
+        notes.append("The first row, which counts from 0, is taken for the header. If it is a sample, add a header.")
     numbers, kept = [], []
     for number, cells in _samples(chain(head[layout.start :], filled), layout, separator, notes):
         numbers.append(number)
@@ -87,6 +89,8 @@ def _find_layout(head: list[list[Any]], keys: Sequence[Key], separator: str | No
         if 2 * words[i] > len(numeric) or (is_word(cut[i][0]) and words[i] + values[i] == len(numeric))
     ]
     width = Counter(len(cells) for cells in head[first:]).most_common(1)[0][0]
+    if not labels and _is_numbered(head):
+        labels, first = [0], 1
     if not labels:
         while first and len(head[first - 1]) == width and is_value(cut[first - 1][0]):
             first -= 1
@@ -115,6 +119,15 @@ def _find_layout(head: list[list[Any]], keys: Sequence[Key], separator: str | No
         start += 1
     units = _fit(_names(head[header + 1], None) if words[header + 1] and start > header + 1 else [], len(names))
     return _Layout(names, [unit.strip("()[]") for unit in units], head[header], start, numeric[0])
+
+
+def _is_numbered(head: list[list[Any]]) -> bool:
+    """Whether the first row is 0, 1, 2, ..., as pandas heads unnamed columns, and the last column has fractions."""
+    top = [str(cell).strip() for cell in head[0]]
+    skipped = int(top[0] == "")  # the index has no name
+    if len(top) - skipped < 2 or top[skipped:] != [str(i) for i in range(len(top) - skipped)]:
+        return False
+    return len(head) > 1 and not any(str(cells[-1]).strip().lstrip("-").isdigit() for cells in head[1:])
 
 
 def _names(cells: list[Any], separator: str | None) -> list[str]:

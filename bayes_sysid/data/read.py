@@ -47,7 +47,7 @@ def read(
         ``inputs=None`` reads a time series. ``outputs=None`` reads inputs to simulate, with one output of NaN.
     time : str, int or list of two, optional
         The column of numbers or date stamps that gives `dt`, or a date column and a time-of-day column. Stamps give
-        `dt` in seconds. Without `time` and `dt`, a DataFrame's index serves if it holds dates or durations.
+        `dt` in seconds. Without `time` and `dt`, a DataFrame's or Parquet file's index of dates or durations serves.
     dt : float, optional
         Time between samples. It is 1 if there is no time column, and must agree with one if there is.
     u_before : float or array_like of shape (inputs,), optional
@@ -96,8 +96,6 @@ def read(
         raise DataError(f"read takes a path or a DataFrame, not {type(source).__name__}. For arrays, use bs.Data.")
     if decimal not in (None, ".", ","):
         raise DataError(f"decimal must be '.' or ',', not {decimal!r}.")
-    if not is_file and time is None and dt is None and source.index.dtype.kind in "mM":
-        time = source.shape[1]
     dt = None if dt is None else checks.as_period(dt)
     u_keys = _keys("inputs", inputs, 0, limits.INPUTS)
     y_keys = [] if outputs is None and u_keys else _keys("outputs", outputs, 1, limits.OUTPUTS)
@@ -108,6 +106,8 @@ def read(
         table = sources.read_file(path, keys, sheet, decimal, encoding) if path else sources.read_frame(source, keys)
         notes = list(table.notes)
         signals, timing = table.columns[: len(u_keys + y_keys)], table.columns[len(u_keys + y_keys) :]
+        if not timing and dt is None and table.stamps:
+            timing = [table.stamps]
         u_columns, y_columns = signals[: len(u_keys)], signals[len(u_keys) :]
         u, y = np.hsplit(np.column_stack([as_numbers(c, decimal, table.decimal) for c in signals]), [len(u_keys)])
         kept = mending.usable(u, y, signals, timing, notes)

@@ -57,6 +57,7 @@ class Data:
         no_input: tuple[Array, tuple[str, ...], bool] = (np.empty((len(self._y), 0)), (), True)
         self._u, inputs, input_axis = no_input if u is None else checks.as_signals(u, "u", limits.INPUTS)
         checks.check_aligned(u, y, len(self._u), len(self._y))
+        checks.check_even(y)
         checks.check_values(self._u, inputs, gaps_allowed=False)
         checks.check_values(self._y, outputs, gaps_allowed=True)
         dt = checks.as_period(dt)

@@ -63,11 +63,14 @@ def read_frame(frame: Any, keys: Sequence[Key]) -> Table:
     rows = np.arange(len(frame))
     if not rows.size:
         raise DataError("The table is empty. Give one row for each sample.")
-    columns = []
-    for i in locate(keys, names):
+
+    def column(i: int) -> Column:
         cells = frame.iloc[:, i] if i < frame.shape[1] else frame.index.to_series()
-        columns.append(Column(i, names[i], cells.reset_index(drop=True), rows))
-    return Table(columns, decimal_mark(frame.head(HEAD).to_numpy(dtype=object).ravel()))
+        return Column(i, names[i], cells.reset_index(drop=True), rows)
+
+    mark = decimal_mark(frame.head(HEAD).to_numpy(dtype=object).ravel())
+    stamps = column(frame.shape[1]) if frame.index.dtype.kind in "mM" else None
+    return Table([column(i) for i in locate(keys, names)], mark, stamps=stamps)
 
 
 def _read_workbook(path: Path, keys: Sequence[Key], sheet: Key | None) -> Table:

@@ -18,6 +18,7 @@ _PARTS = (
     r"^(?P<date>.*?)[T_, ]*(?:(?P<hour>\d+):(?P<minute>\d\d)(?::(?P<second>\d\d))?(?:[.,](?P<fraction>\d+))?"
     r"\s*(?P<half>[AaPp][Mm])?\s*(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<ahead>\d\d):?(?P<further>\d\d)?)?)?$"
 )
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d\d|\d{4})")
 _UNIT_SUFFIX = re.compile(r".+[_/ ](ns|us|µs|ms|s|secs?|seconds|min|minutes|h|hours|days)", re.IGNORECASE)
 _UNREADABLE = ", which is not a time. Correct it, or give its form as in time_format='%d.%m.%Y %H:%M:%S'."
@@ -40,6 +41,7 @@ def as_times(
     cells = column.cells
     if cells.dtype.kind in "mM":
         return _elapsed(cells), "s"
+    time_format = time_format or _compact_form(cells)
     if cells.dtype.kind in "iuf" and time_format is None:
         return as_numbers(column, decimal, usual), _unit(column)
     text = _as_stamps(cells)
@@ -55,6 +57,16 @@ def as_times(
     if (unread := np.isnan(times) & text.notna().to_numpy()).any():
         raise column.refuse(unread.argmax(), _UNREADABLE)
     return times, "s"
+
+
+def _compact_form(cells: Any) -> str | None:
+    """Of stamps such as 20240301 or 20240301120000, which would pass for numbers that jump at each month or minute."""
+    import pandas as pd
+
+    form = _COMPACT.get(len(first := str(cells.iloc[0]).strip()))
+    if not form or not first.isdigit() or not first.startswith(("19", "20")):
+        return None
+    return form if pd.to_datetime(as_text(cells), format=form, errors="coerce").notna().all() else None
 
 
 def are_day_numbers(times: Array, dt: float, column: Column) -> bool:

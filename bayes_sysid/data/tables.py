@@ -46,6 +46,8 @@ class Table:
     columns: list[Column]
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
+    stamps: Column | None = None
+    """An index of dates or durations."""
 
 
 def matches(key: str, names: Sequence[str]) -> list[int]:

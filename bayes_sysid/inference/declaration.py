@@ -47,6 +47,8 @@ def declare(plans: Sequence[Plan], y: Array, name: str | None, marginalize: bool
     """The model, with the observed variable ``y``: inside the user's model if one is open."""
     targets = [target_of(plan, marginalize) for plan in plans]
     with pm.Model(name=name or "") as model:
+        if model.name_for("y") in model.root.named_vars:
+            raise ValueError('Your model has this one\'s variables already. Give each to_pymc its own name="...".')
         handles = [target.variable(model.name_for(f"handle{index}")) for index, target in enumerate(targets)]
 
         def logp(value: Any, vector: Any, _: Any) -> Any:

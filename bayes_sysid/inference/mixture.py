@@ -198,10 +198,11 @@ class Drawn:
 
     def pointwise(self) -> Array:
         """(draws, scored samples): the leave-one-out log likelihood."""
-        parts = []
+        # Draws that share their hyperparameters would tie, and Pareto smoothing cannot fit a tail of ties.
+        parts, integrate = [], len(self.points) == len(self.order)
         for (problem, values, count), coefficients in zip(
             progress("Leaving out", self.points), self.coefficients, strict=True
         ):
-            terms = problem.leave_one_out(values, coefficients)
+            terms = problem.leave_one_out(values, coefficients, integrate)
             parts.append(np.broadcast_to(terms, (count, terms.shape[-1])))
         return np.concatenate(parts)[self.order]

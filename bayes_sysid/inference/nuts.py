@@ -65,8 +65,9 @@ def _starts(mixtures: Sequence[Mixture], targets: Sequence[Target]) -> Array:
     columns = []
     for mixture, target in zip(mixtures, targets, strict=True):
         tails = mixture.plan.tails
+        # An unscored sample's weight has no gradient at 1, and nutpie refuses such a start.
         shared = (
-            {"noise_std": tails.std, "nu": tails.nu, "weights": np.nan_to_num(tails.weights, nan=1.0)} if tails else {}
+            {"noise_std": tails.std, "nu": tails.nu, "weights": np.nan_to_num(tails.weights, nan=0.9)} if tails else {}
         )
         points = [point.values for point in mixture.points(32) for _ in range(point.repeats)]
         for name, prior in target.problems[0].priors.items():

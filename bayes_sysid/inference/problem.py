@@ -71,8 +71,11 @@ class Problem(Likelihood):
         """What to show beside the parameters."""
 
     @abstractmethod
-    def leave_one_out(self, values: Values, coefficients: Array) -> Array:
-        """log p(y_t | the other samples) at the scored samples, output by output: one row, or one for each draw."""
+    def leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
+        """log p(y_t | the other samples) at the scored samples, output by output: one row, or one for each draw.
+
+        Without `integrate`, it may also be given each draw's coefficients.
+        """
 
     @abstractmethod
     def replicate(self, values: Values, rng: np.random.Generator) -> Array:

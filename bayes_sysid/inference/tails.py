@@ -12,7 +12,7 @@ from bayes_sysid import noise
 from bayes_sysid.inference.importance import Cloud, integrate, resample
 from bayes_sysid.inference.peaks import Peak, climb
 from bayes_sysid.inference.problem import Likelihood, Space
-from bayes_sysid.posterior.residuals import discounted
+from bayes_sysid.posterior.residuals import discounted, robust_std
 from bayes_sysid.support.types import Array, Values
 
 _SHADOWED = 4  # rounds
@@ -65,6 +65,22 @@ class Tails:
         points = [self.space.likelihood.fixed | self.space.values(position) for position in self.cloud.positions]
         chosen = rng.permutation(resample(self.cloud.weights, count))
         return {name: np.array([point[name] for point in points])[chosen] for name in ("noise_std", "nu")}
+
+
+def spike_weights(y: Array, observed: Array) -> Array | None:
+    """First weights, from no model, if some samples stand far out from their neighbours and from the whole signal.
+
+    A Gaussian search would explain such a spike away, with a long delay or a wild transient, and never come back.
+    """
+    seen = y[observed]
+    padded = np.pad(seen, 2, mode="reflect")
+    sizes = np.abs(seen - np.median(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1))
+    usual = max(robust_std(sizes), robust_std(seen - np.median(seen)))
+    if not usual or sizes.max() < 5 * usual:
+        return None
+    weights = np.ones(len(y))
+    weights[observed] = np.where(sizes < 5 * usual, 1.0, (0.01 * usual / np.maximum(sizes, usual)) ** 2)
+    return weights
 
 
 def fit_tails(

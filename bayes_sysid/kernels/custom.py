@@ -1,5 +1,6 @@
 """Kernels built from the user's own envelope, formula or matrix."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -35,15 +36,17 @@ class Stable(Kernel):
     ) -> None:
         if not isinstance(kernel, Kernel) or isinstance(kernel, Sum) or "decay" in kernel.hyperparameters:
             raise ValueError(f"Stable takes one stationary kernel, such as Gaussian() or Laplacian(), not {kernel!r}.")
+        if envelope is not None and not callable(envelope):
+            raise ValueError(f"envelope must be a function of k, not {envelope!r}. For a geometric one, give decay.")
         if envelope is not None and decay is not None:
             raise ValueError("Give either decay or envelope: decay belongs to the default envelope.")
         self.kernel, self.envelope, self.size, self.is_smooth = kernel, envelope, kernel.size, kernel.is_smooth
         if envelope is not None and kernel.size is None:
             # Cauchy's condensation test on b(k) sqrt(K(k, k)), which bounds the size of a draw.
-            k = 2 ** np.array([[15], [16]])
-            variances = np.diagonal(kernel.formula(np, k, k.T, kernel._point(None)))
-            early, late = np.abs(k * envelope(k)).ravel() * np.sqrt(variances)
-            self.is_stable = bool(late <= 0.99 * early)
+            far = np.array([2**30, 2**40])
+            variances = np.ravel([kernel.covariance(np, k, kernel._point(None)) for k in far[:, None]])
+            early, late = np.abs(far * envelope(far * 1.0)) * np.sqrt(variances)
+            self.is_stable = bool(late <= 0.999 * early)
         super().__init__(**kernel.hyperparameters, **({"decay": decay} if envelope is None else {}))
 
     def ranges(self) -> dict[str, Normal]:
@@ -51,7 +54,7 @@ class Stable(Kernel):
 
     def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
         envelope = self.envelope or (lambda index: values["decay"] ** (index / 2))
-        return envelope(k) * self.kernel.formula(xp, k, j, values) * envelope(j)
+        return envelope(k * 1.0) * self.kernel.formula(xp, k, j, values) * envelope(j * 1.0)
 
     def _arguments(self) -> list[str]:
         own = [text for text in super()._arguments() if text.startswith("decay=")]
@@ -91,6 +94,10 @@ class Custom(Kernel):
     ) -> None:
         if open_ended := [name for name, given in hyperparameters.items() if given is None]:
             raise ValueError(f"{open_ended[0]} has no default prior. Give it a number or a PyMC distribution.")
+        try:
+            inspect.signature(formula).bind(np, 1, 1, **hyperparameters)
+        except TypeError as error:
+            raise ValueError(f"formula must take xp, k, j and then {list(hyperparameters)}: {error}.") from None
         self.function, self.is_stable, self._own = formula, stable, tuple(hyperparameters)
         super().__init__(variance=variance, **hyperparameters)
 
@@ -98,8 +105,14 @@ class Custom(Kernel):
         return super().ranges() | dict.fromkeys(self._own, Normal(0.5, 0.1, scan=7))
 
     def default_priors(self, indices: Array, energy: float) -> dict[str, Normal]:
+        return super().default_priors(self._checked(indices), energy)
+
+    def _indices(self, nb: int | None) -> Array:
+        return self._checked(super()._indices(nb))
+
+    def _checked(self, indices: Array) -> Array:
         _check_covariance(self.covariance(np, indices, self._point(None)), "The formula's matrix", len(indices))
-        return super().default_priors(indices, energy)
+        return indices
 
     def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
         def at(point: Values) -> Any:

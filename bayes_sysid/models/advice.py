@@ -1,8 +1,11 @@
 """What the data hold against a fitted model, in plain words and with the call that mends it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayes_sysid.data.channels import Channels
+from bayes_sysid.models.delays import delay_prior
 from bayes_sysid.posterior import residuals
 from bayes_sysid.posterior.ensemble import Ensemble
 from bayes_sysid.solvers.series import Series
@@ -10,6 +13,7 @@ from bayes_sysid.support import limits
 from bayes_sysid.support.types import Array
 
 OR_IDENTIFY = ", or use bs.identify(data)"
+_NEAR = 20  # lags that are tested together
 
 
 def on_residuals(
@@ -17,6 +21,7 @@ def on_residuals(
     series: Series,
     name: str,
     channels: Channels,
+    delays: Sequence[int],
     coloured: bool,
     heavy: bool,
     richer: str = "Raise the orders of the noise model",
@@ -28,8 +33,7 @@ def on_residuals(
             f"A few samples of {name!r} lie far from the model and dominate the fit. "
             "Discount them with noise=bs.noise.StudentT()."
         )
-    limit = 4 * residuals.robust_std(errors)
-    errors = errors.clip(-limit, limit)
+    errors = residuals.clipped(errors)
     own = residuals.whiteness(errors)
     if not_white := own.exceeds(1e-4, 0.2):
         remedy = richer if coloured else "Add noise=bs.noise.ARMA(2, 1)"
@@ -37,22 +41,52 @@ def on_residuals(
             f"The residuals of {name!r} are far from white (correlation {np.abs(own.values).max():.2f}), "
             f"so the bands are too narrow. {remedy}{OR_IDENTIFY}."
         )
-    for u, source in zip(series.absolute_inputs(), channels.inputs, strict=True):
-        white = residuals.prewhitened(u)
-        if (not_white or not coloured) and residuals.with_future_input(errors, white).exceeds(1e-5, 0.2):
+    for u, source, delay in zip(series.absolute_inputs(), channels.inputs, delays, strict=True):
+        if (not_white or not coloured or delay == 0) and residuals.feedback(errors, u).exceeds():
             notes.append(
                 f"{source!r} reacts to earlier disturbances of {name!r}: the record looks logged under feedback, which "
                 "biases this model. Model the noise and rule out lag 0, as in bs.ARMAX(na=2, nb=2, nc=2, nk=1)."
             )
-        elif not not_white and residuals.with_past_input(errors, white).exceeds(1e-5, 0.2):
+        elif (lag := residuals.strongest_lag(errors, u)) and lag >= _NEAR:
+            notes.append(
+                f"The residuals of {name!r} follow {source!r} {lag} samples later, which this model does not reach. "
+                f"Give nk={lag} or a little less."
+            )
+        elif not not_white and (test := residuals.with_past_input(errors, u, _NEAR)).exceeds():
             notes.append(
                 f"The residuals of {name!r} still follow {source!r}, so part of the response is missed. "
-                f"Raise the orders or try another delay{OR_IDENTIFY}."
+                f"Raise the orders or try another delay{OR_IDENTIFY}.{residuals.UNLESS_CONTROLLED * test.is_instant}"
             )
     return notes
 
 
+def on_delays(delays: Sequence[int], given: Sequence[int | None], series: Series, channels: Channels) -> list[str]:
+    last = len(delay_prior(series)) - 1
+    return [
+        f"The delay of {source!r} lies at the end of the range that is searched, {last} samples, and may be longer. "
+        "Give it as nk, or use data.resample."
+        for source, delay, own in zip(channels.inputs, delays, given, strict=True)
+        if own is None and delay >= 0.97 * last > 3
+    ]
+
+
 def on_inputs(series: Series, channels: Channels) -> list[str]:
+    sines = [
+        f"{source!r} is one sine, so the data show the response at its frequency alone. Everything else, the gain too, "
+        "rests on the prior and the orders. Log a record with steps or several sines."
+        for u, source in zip(series.inputs, channels.inputs, strict=True)
+        if _is_one_sine(u)
+    ]
+    return sines + _on_collinearity(series, channels)
+
+
+def _is_one_sine(u: Array) -> bool:
+    power = np.abs(np.fft.rfft((u - u.mean()) * np.hanning(len(u)))) ** 2
+    peak = int(power.argmax())
+    return len(u) > 40 and peak > 2 and bool(power[peak - 2 : peak + 3].sum() > 0.995 * power.sum())
+
+
+def _on_collinearity(series: Series, channels: Channels) -> list[str]:
     if len(series.inputs) < 2:
         return []
     inputs = series.absolute_inputs()
@@ -76,7 +110,7 @@ def on_inputs(series: Series, channels: Channels) -> list[str]:
 def on_settling(system: Ensemble, series: Series, name: str) -> list[str]:
     """For the one system of `system`, a response that outlasts the record."""
     radius, length = float(system.radius()[0]), min(series.longest, limits.RESPONSE_LENGTH)
-    if not len(series.inputs) or (system.reach() < length and radius**length < 1e-3):
+    if not len(series.inputs) or (system.reach() < length and radius < 1e-3 ** (1 / length)):
         return []
     if radius > 1 + 3 / length:
         return [f"The model of {name!r} is unstable: its gain and its step response describe no steady state."]
@@ -99,5 +133,5 @@ def on_truncation(response: Array, root: Array, areas: Array, name: str) -> list
         return []
     return [
         f"The response of {name!r} has not died out at its last coefficient, so it is cut short. "
-        "Raise nb, leave it out with bs.FIR(nb=None), or use a model with poles, such as bs.OE."
+        "Raise nb, leave it out if you gave it, or use a model with poles, such as bs.OE."
     ]

@@ -20,6 +20,7 @@ from bayes_sysid.models.methods import IV, PEM
 from bayes_sysid.models.structure import Setting
 from bayes_sysid.models.systems import input_suffix
 from bayes_sysid.models.transfer import Kernels, PerInput, TransferModel, as_structure, checked, per_input
+from bayes_sysid.posterior import residuals
 from bayes_sysid.priors import Hyperparameter
 from bayes_sysid.solvers.series import Series
 from bayes_sysid.support import limits
@@ -140,8 +141,11 @@ class FIR(TransferModel):
         if search.open:
             setting = pilot._setting(series.excerpt(), search.best, knots)
             pilot._sweep(search, setting, pilot._peak(setting, {}), wide=True)
-        values = pilot._peak(pilot._setting(series, search.best, knots), {})
-        lengths = pilot._lengths(pilot._setting(series, search.best, knots), values, longest)
+        values = pilot._peak(setting := pilot._setting(series, search.best, knots), {})
+        lengths = pilot._lengths(setting, values, longest)
+        if 1.5 * (cap := pilot._length_under_colour(setting, values, longest)) < max(lengths):
+            longest, lengths = cap, [min(length, cap) for length in lengths]
+            values = {name: value for name, value in values.items() if name == "noise_std"}
         values = (
             values
             if self.kernel is None
@@ -175,6 +179,18 @@ class FIR(TransferModel):
             if space.log_density(space.position(values))[0] > coarse.log_density(coarse.position(values))[0] + 3:
                 return finer, values
         return knots, values
+
+    def _length_under_colour(self, setting: Setting, values: Values, longest: int) -> int:
+        """Under white noise a slow disturbance passes for a slow response. This is the length without it."""
+        if isinstance(self.noise, noises.ARMA | noises.Known):
+            return longest
+        white = self.structure(setting := replace(setting, series=setting.series.excerpt()))
+        if not residuals.whiteness(white.innovations(values)).exceeds(1e-4, 0.2):
+            return longest
+        rival = FIR(noise=noises.ARMA(2), offset=self.offset)
+        found = rival._peak(own := rival._setting(setting.series, setting.delays, list(setting.knots)), {})
+        is_better = rival.structure(own).evaluate(found)[0] > white.evaluate(values)[0] + 10
+        return max(rival._lengths(own, found, longest)) if is_better else longest
 
     def _lengths(self, setting: Setting, values: Values, longest: int) -> list[int]:
         """For each input, the lag past which its prior has under 0.5% of its area and nothing the data could see."""

@@ -97,7 +97,9 @@ class JointModel(Model):
             part = series.window(0, min(len(series), SEARCHED))
             if part.samples and np.median(scale[series.scored, output]) < 1e6:  # else the residuals are rounding
                 own_errors = errors[: len(part), output]
-                notes += advice.on_residuals(own_errors, part, name, channels, True, heavy, self._remedy)
+                notes += advice.on_residuals(
+                    own_errors, part, name, channels, system.delays()[0, output], True, heavy, self._remedy
+                )
         return notes + advice.on_inputs(panel.first.excerpt(), channels)
 
     def _estimate(self, experiments: list[Data], method: PEM | IV) -> Contents:

@@ -218,7 +218,7 @@ class Latent(Problem):
         squares = 1 / self.panel.weights - 2 * self.filtered(values, share=False).gradient().weights
         return np.where(self.panel.scored, squares.clip(0), np.nan).T.ravel()
 
-    def leave_one_out(self, values: Values, coefficients: Array) -> Array:
+    def leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
         return (self.filtered(values).leave_one_out() - np.log(self.panel.scale)).T[self.panel.scored.T]
 
     def replicate(self, values: Values, rng: np.random.Generator) -> Array:

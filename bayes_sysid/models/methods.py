@@ -22,7 +22,8 @@ class CV:
     Parameters
     ----------
     folds : int, "loo" or "gcv", optional
-        That many consecutive blocks, leave-one-out, or generalised cross-validation. By default one hold-out.
+        That many consecutive blocks, leave-one-out, or generalised cross-validation. By default one hold-out,
+        which tells nothing if the input rests in it: on a step test, use ``"loo"``.
     fraction : float, default 0.7
         The share of the samples, first in time, that the hold-out fits on.
     grid : dict of str to sequence of float, optional
@@ -44,6 +45,8 @@ class CV:
             limits.whole_number('folds, unless it is "loo" or "gcv",', self.folds, 2, 100)
         if not 0 < self.fraction < 1:
             raise ValueError(f"fraction must lie between 0 and 1, not {self.fraction!r}.")
+        if self.grid is not None and not isinstance(self.grid, Mapping):
+            raise ValueError('grid must name each hyperparameter, as in {"decay": [0.5, 0.9]}.')
         if self.grid is not None and not 0 < np.prod([float(np.size(v)) for v in self.grid.values()]) <= limits.GRID:
             raise ValueError(f"The grid must have from 1 to {limits.GRID} points.")
 

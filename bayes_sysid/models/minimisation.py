@@ -10,11 +10,13 @@ import numpy as np
 from bayes_sysid import noise
 from bayes_sysid.data.record import Data, own_samples
 from bayes_sysid.inference.tails import Tails, fit_tails
-from bayes_sysid.lti.polynomials import is_stable
+from bayes_sysid.lti.filters import filtered
+from bayes_sysid.lti.polynomials import is_stable, stabilised
 from bayes_sysid.models.methods import IV, PEM
 from bayes_sysid.models.optima import objective_of, optima
 from bayes_sysid.models.structure import Structure
 from bayes_sysid.models.systems import own_offset
+from bayes_sysid.posterior import residuals
 from bayes_sysid.solvers.descent import Descent, descend, inverse_root
 from bayes_sysid.solvers.design import Design, Source
 from bayes_sysid.solvers.instruments import Equation
@@ -78,11 +80,20 @@ def _undetermined() -> DataError:
     )
 
 
+def _through_colour(effects: Array, errors: Array) -> Array:
+    """From the effects of each error to those of the white noise that drives the errors, at the errors' variance."""
+    if not residuals.whiteness(errors).exceeds(1e-3, 0.1):
+        return effects
+    polynomial = stabilised(residuals.autoregression(errors))
+    return filtered(effects[:, ::-1].copy(), None, polynomial) * np.nanstd(residuals.prewhitened(errors))
+
+
 def _measure(structure: Structure, objective: PredictionErrors, run: Descent, root: Array | None = None) -> Estimate:
     """The covariance and the fit at an optimum. `root` is that of the covariance under unit noise, if it is known."""
     series, plain = objective.series, objective
     if objective.prefilter is not None:
         plain = PredictionErrors(series, objective.design, objective.orders)
+    errors, levels, log_determinant = plain.innovations(run.parameters, own_offset(objective.design))
     if root is None:
         if (found := objective.errors(run.parameters)) is None:
             raise _undetermined()
@@ -90,9 +101,9 @@ def _measure(structure: Structure, objective: PredictionErrors, run: Descent, ro
         if not np.isfinite(sensitivities).all():
             raise _undetermined()
         root = inverse_root(sensitivities)[0]
-        if objective.prefilter is not None:  # the errors were white before the filter, not after
-            root = root @ np.linalg.qr(objective.prefiltered(root.T @ sensitivities, transposed=True).T, mode="r").T
-    errors, levels, log_determinant = plain.innovations(run.parameters, own_offset(objective.design))
+        if objective.prefilter is not None:  # the filtered errors are not white, so this is the sandwich form
+            effects = _through_colour(objective.prefiltered(root.T @ sensitivities, transposed=True), errors)
+            root = root @ np.linalg.qr(effects.T, mode="r").T
     loss = float(np.nansum(errors**2))
     variance = max(plain.variance(loss), (1e-16 * series.output_scale) ** 2)
     known = structure.fixed.get("noise_std")
@@ -152,6 +163,7 @@ def by_prediction_errors(
     if not isinstance(innovations, noise.StudentT):
         return found
     series, starts = structure.series, 5
+    first = found.errors**2 / (1.0 if series.weights is None else series.weights)
 
     def refit(weights: Array, std: float) -> Array:
         nonlocal found, starts
@@ -161,7 +173,7 @@ def by_prediction_errors(
         return found.errors**2
 
     scale, memory = series.output_scale, structure.setting.memory
-    tails = fit_tails(innovations, scale, found.errors**2, refit, resolution=series.resolution, memory=memory)
+    tails = fit_tails(innovations, scale, first, refit, resolution=series.resolution, memory=memory)
     refit(tails.gaussian_weights, tails.std)
     log_likelihood = tails.space.likelihood.evaluate({"noise_std": tails.std, "nu": tails.nu})[0]
     return replace(found, tails=tails, log_likelihood=log_likelihood)

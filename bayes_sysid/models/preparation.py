@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from bayes_sysid import noise
 from bayes_sysid.data.levels import level_before
 from bayes_sysid.data.record import Data, own_samples
+from bayes_sysid.inference.tails import spike_weights
 from bayes_sysid.models.base import Offset
 from bayes_sysid.solvers.series import Series
 from bayes_sysid.support import limits
@@ -34,11 +35,13 @@ def prepare(
         np.subtract(record.inputs.T, level[:, None], out=inputs[:, start:stop])
         scored[start : stop - len(own)] = False
     origin, scale = _check_output(y if scored.all() else y[scored], name, unknowns, bool(offset))
+    weights, mixing = _known_noise(innovations, experiments, scored)
+    if isinstance(innovations, noise.StudentT) and (weights := spike_weights(y, observed)) is not None:
+        origin, scale = _check_output(y[scored & (weights == 1)], name, 0, bool(offset))  # spikes set no prior's scale
     y -= origin
     y[~observed] = 0.0
     input_origin = levels[:, 0] * (bool(offset) and centre_inputs)
     input_scale = _check_inputs(inputs, levels, np.diff(bounds), records, offset)
-    weights, mixing = _known_noise(innovations, experiments, scored)
     settled = np.array([record.u_before is not None for record in records])
     levels = levels - input_origin[:, None]
     return Series(

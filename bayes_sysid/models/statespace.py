@@ -173,6 +173,8 @@ class StateSpace(JointModel):
     def _starts(self, frame: Frame, delays: Delays, systems: list[System | None]) -> list[Optimum]:
         """The systems in canonical form, the best first."""
         found = []
+        if frame.panel.weights.min() < 1e-3:  # K would carry a spike in the sensor into the state
+            systems = systems + [system._replace(k=0 * system.k) for system in systems if system is not None]
         for system in systems:
             if system is not None and all(np.isfinite(matrix).all() for matrix in system):
                 moved, indices = to_canonical(system)

@@ -233,12 +233,13 @@ class Structure(Problem):
     def _given_a(self) -> Structure:
         return self.changed(explicit_a=True, a_root=None)
 
-    def leave_one_out(self, values: Values, coefficients: Array) -> Array:
+    def leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
         if self._lagged_output is None:
-            return self.marginal.leave_one_out(self.arguments(values))
+            at = self.arguments(values)
+            return self.marginal.leave_one_out(at, None if integrate else coefficients[:, : len(at.shared)])
         # A sample is a regressor of later ones too, so A cannot stay integrated out.
-        return np.array(
-            [self._given_a.leave_one_out(values | {"A": a}, a) for a in coefficients[:, self._lagged_output]]
+        return np.concatenate(
+            [self._given_a.leave_one_out(values | {"A": a}, a, True) for a in coefficients[:, self._lagged_output]]
         )
 
     def replicate(self, values: Values, rng: np.random.Generator) -> Array:

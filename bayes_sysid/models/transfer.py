@@ -27,7 +27,7 @@ from bayes_sysid.models.methods import CV, IV, PEM
 from bayes_sysid.models.preparation import check_delays, prepare
 from bayes_sysid.models.structure import Setting, Structure
 from bayes_sysid.posterior.contents import Contents
-from bayes_sysid.priors import Hyperparameter
+from bayes_sysid.priors import Hyperparameter, is_symbolic
 from bayes_sysid.solvers.series import SEARCHED, Series
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
@@ -205,9 +205,9 @@ class TransferModel(Model):
         self, errors: Array, series: Series, name: str, channels: Channels, setting: Setting
     ) -> list[str]:
         coloured = any(setting.orders[letter] for letter in "ACD") or self.colour.integrated
-        return advice.on_residuals(
-            errors, series, name, channels, coloured, isinstance(self.innovations, noises.StudentT)
-        )
+        heavy, given = isinstance(self.innovations, noises.StudentT), per_input("nk", self.nk, len(series.inputs))
+        notes = advice.on_delays(setting.delays, given, series, channels)
+        return notes + advice.on_residuals(errors, series, name, channels, setting.delays, coloured, heavy)
 
     def _cross_validate(self, plan: Plan, method: CV) -> tuple[Mixture, float]:
         structure = as_structure(plan.alternatives[0].problem)
@@ -218,6 +218,8 @@ class TransferModel(Model):
         return Mixture.at(plan, problem, values), loss
 
     def _estimate(self, experiments: list[Data], method: PEM | IV) -> Contents:
+        if fixed := [name for name, given in self.priors.items() if given is not None and not is_symbolic(given)]:
+            raise ValueError(f"This method estimates {fixed[0]}, which priors= fixes. Leave out either it or method.")
         series = [self.series(experiments, output) for output in range(len(experiments[0].output_names))]
         return estimate(self, experiments, series, method, self._start)
 

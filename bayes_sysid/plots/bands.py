@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayes_sysid.plots.canvas import MEASURED, MODEL, grid, label, visible
@@ -36,6 +37,8 @@ def plot_bands(
             draw_band(panel, x, band, legend)
             panel.set(xscale=scales[0], yscale=scales[1])
             _frame(panel, band)
+            _plain_ticks(panel.xaxis)
+            _plain_ticks(panel.yaxis)
         label(panel, "" if x is None else x_label, band.label, band.title)
     if bands[0].measured is None or len(axes[0, 0].collections) > 1:
         axes[0, 0].legend(fontsize="small")
@@ -48,12 +51,16 @@ def plot_bands(
     return axes.item() if axes.size == 1 else axes.squeeze()
 
 
+def _plain_ticks(axis: Axis) -> None:
+    """On a short logarithmic axis, 0.5 reads better than 5 x 10^-1."""
+    if axis.get_scale() == "log" and (decades := np.diff(np.log10(axis.get_view_interval()))[0]) < 2.5:
+        ticks = LogLocator(subs=(1, 2, 5)) if decades > 0.8 else MaxNLocator(5)
+        axis.set(major_locator=ticks, major_formatter="{x:g}", minor_formatter=NullFormatter())
+
+
 def _frame(panel: Axes, band: Band) -> None:
     """Keep the median readable where a few unstable draws take the band far away."""
     if panel.get_yscale() == "log":
-        if (decades := np.diff(np.log10(panel.get_ylim()))[0]) < 2.5:  # 5 x 10^-1 reads worse than 0.5
-            ticks = LogLocator(subs=(1, 2, 5)) if decades > 0.8 else MaxNLocator(5)
-            panel.yaxis.set(major_locator=ticks, major_formatter="{x:g}", minor_formatter=NullFormatter())
         return
     held = band.middle if band.measured is None else np.append(band.middle, band.measured)
     low, high = np.nanmin(held), np.nanmax(held)

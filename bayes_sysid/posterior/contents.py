@@ -98,7 +98,7 @@ class Contents:
     tables: dict[str, Table] = field(default_factory=dict)
     sample_stats: dict[str, Array] = field(default_factory=dict)
     pointwise: Lazy[Array] | None = None
-    """(draws, scored samples): log p(y_t | all other samples, hyperparameters)."""
+    """(draws, scored samples): log p(y_t | all other samples, that draw's parameters)."""
     models: Sequence[Any] = ()
     """The model of each of the account's candidates."""
     draws: int = DRAWS

@@ -3,11 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import fft, special
 
 from bayes_sysid.lti.filters import filtered, shifted, whole
 from bayes_sysid.lti.polynomials import monic
 from bayes_sysid.support.types import Array
+
+UNLESS_CONTROLLED = " But if a controller was running, it explains this correlation within one sample: keep nk above 0."
+_CHANCE = 2.576  # standard deviations that hold 99%
 
 
 class Correlation(NamedTuple):
@@ -17,7 +20,12 @@ class Correlation(NamedTuple):
     """99% of the values lie within it by chance."""
     p_value: float
 
-    def exceeds(self, p_value: float, size: float) -> bool:
+    @property
+    def is_instant(self) -> bool:
+        """Whether it is largest at lag 0."""
+        return bool(self.lags[np.abs(self.values).argmax()] == 0)
+
+    def exceeds(self, p_value: float = 1e-5, size: float = 0.2) -> bool:
         """Whether it is both beyond chance and large enough to matter."""
         return self.p_value < p_value and bool(np.abs(self.values).max(initial=0.0) > size)
 
@@ -39,17 +47,21 @@ def _correlation(later: Array, earlier: Array, first_lag: int, count: int) -> Co
     )
     pairs = np.maximum(pairs, 1)
     p_value = float(special.chdtrc(len(lags), (sums**2 / pairs).sum()))
-    return Correlation(lags, sums / pairs, float(2.576 / np.sqrt(pairs[0])), p_value)
+    return Correlation(lags, sums / pairs, float(_CHANCE / np.sqrt(pairs[0])), p_value)
 
 
-def prewhitened(signal: Array, order: int = 8) -> Array:
-    """The errors of an autoregression on the signal, so that correlations with it are independent across lags."""
-    values, _ = _standardised(signal)
-    order = min(order, len(values) // 8)
+def autoregression(signal: Array, order: int = 8) -> Array:
+    """The polynomial that whitens the signal, by least squares."""
+    values, order = _standardised(signal)[0], min(order, len(signal) // 8)
     rows = shifted(values, np.arange(order + 1), whole(len(values)))[:, order:]
     gram = rows @ rows.T + 1e-9 * len(values) * np.eye(order + 1)
-    errors = filtered(values, monic(-np.linalg.solve(gram[1:, 1:], gram[1:, 0])), None)
-    errors[:order] = np.nan
+    return monic(-np.linalg.solve(gram[1:, 1:], gram[1:, 0]))
+
+
+def prewhitened(signal: Array) -> Array:
+    """The errors of an autoregression on the signal, so that correlations with it are independent across lags."""
+    errors = filtered(_standardised(signal)[0], polynomial := autoregression(signal), None)
+    errors[: len(polynomial) - 1] = np.nan
     return np.where(np.isnan(signal), np.nan, errors)
 
 
@@ -58,20 +70,45 @@ def whiteness(residuals: Array, lags: int = 20) -> Correlation:
     return _correlation(residuals, residuals, 1, lags)
 
 
-def with_past_input(residuals: Array, white_input: Array, lags: int = 20) -> Correlation:
-    """Large where the model has missed part of the response."""
-    return _correlation(residuals, white_input, 0, lags)
+def with_past_input(residuals: Array, u: Array, lags: int = 20) -> Correlation:
+    """Large where the model has missed part of the response.
+
+    Where there is a sign of feedback it starts at lag 1: a controller that acts within the sample leaves a correlation
+    at lag 0, even with the true model.
+    """
+    return _correlation(residuals, prewhitened(u), int(feedback(residuals, u).p_value < 0.01), lags)
 
 
-def with_future_input(residuals: Array, white_input: Array, lags: int = 5) -> Correlation:
-    """Large where the input reacts to the noise: feedback."""
-    return _correlation(white_input, residuals, 1, lags)
+def strongest_lag(residuals: Array, u: Array) -> int | None:
+    """The lag, up to half the record, at which the residuals follow the input most, if that is far beyond chance."""
+    count = len(residuals)
+    later, earlier = (fft.rfft(_standardised(signal)[0], 2 * count) for signal in (residuals, prewhitened(u)))
+    values = np.abs(fft.irfft(later * earlier.conj())[: count // 2 + 1]) / count
+    return int(values.argmax()) if values.max() > max(0.2, 5.5 / np.sqrt(count)) else None
+
+
+def feedback(residuals: Array, u: Array, order: int = 12, lags: int = 3) -> Correlation:
+    """Granger's test: what earlier residuals tell of the input beyond its own past, as partial correlations."""
+    order, bounds = min(order, len(u) // 8), whole(len(u))
+    own = shifted(_standardised(u)[0], np.arange(order + 1), bounds)
+    rows = np.vstack([own[1:], shifted(_standardised(residuals)[0], 1 + np.arange(lags), bounds), own[0]])[:, order:]
+    count = rows.shape[1]
+    parts = np.linalg.cholesky(rows @ rows.T + 1e-6 * count * np.eye(len(rows)))[-1, order:]
+    values = parts[:-1] / np.linalg.norm(parts) * (parts[-1] ** 2 > 1e-3 * count)  # a planned signal reacts to nothing
+    p_value = float(special.chdtrc(lags, count * values @ values))
+    return Correlation(1 + np.arange(lags), values, float(_CHANCE / np.sqrt(count)), p_value)
 
 
 def robust_std(residuals: Array) -> float:
     """From the 80% quantile of their sizes, which outliers hardly move and coarse quantisation leaves above zero."""
     sizes = np.sort(np.abs(residuals[~np.isnan(residuals)]))
     return float(sizes[int(0.8 * len(sizes))] / 1.2816) if sizes.size else 0.0
+
+
+def clipped(residuals: Array) -> Array:
+    """At four robust standard deviations, so that no outlier decides a test."""
+    limit = 4 * robust_std(residuals)
+    return residuals.clip(-limit, limit)
 
 
 def outlying(residuals: Array) -> float:

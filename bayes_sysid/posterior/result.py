@@ -183,9 +183,9 @@ class Posterior(Responses):
             For the prediction fits, in samples.
         """
         records = as_experiments(data)
-        horizons = [limits.whole_number("A horizon", horizon, 1, limits.HORIZON) for horizon in horizons]
+        horizons = [limits.whole_number("A horizon", horizon, 1, limits.HORIZON) for horizon in np.ravel(horizons)]
         with one_blas_thread():
-            return Validation(self._mosaic, records, [self.simulate(record) for record in records], horizons)
+            return Validation(self, records, horizons)
 
     def summary(self, prob: float = 0.95) -> Text:
         """The model's equation, parameters and checks as text, with intervals of probability `prob`.

@@ -14,13 +14,27 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def _match(roots: Array) -> None:
+    """Reorder (draws, roots) in place, so that a root keeps its column where another has nearly its modulus."""
+    from scipy.optimize import linear_sum_assignment
+
+    complete = roots[~np.isnan(roots).any(axis=1)]
+    if 2 * len(complete) <= len(roots):  # the draws differ in order, so no root has a counterpart in all of them
+        return
+    moduli = np.abs(complete)
+    typical = complete[np.abs(moduli - np.median(moduli, axis=0)).sum(axis=1).argmin()]
+    for own in roots:
+        own[:] = own[linear_sum_assignment(np.nan_to_num(np.abs(typical[:, None] - own) ** 2, nan=1e6))[1]]
+
+
 class Roots:
     """Poles or zeros in the z-plane, without those at the origin.
 
     Attributes
     ----------
     draws : DataArray, dims (draw, root[, output, input])
-        Complex, in order of falling modulus. NaN where a draw has fewer roots than others.
+        Complex, each matched to the nearest root of a typical draw, whose moduli fall.
+        NaN where a draw has fewer roots than others.
 
     Examples
     --------
@@ -33,6 +47,8 @@ class Roots:
     def __init__(self, layout: Layout, roots: Array) -> None:
         order = np.lexsort((-roots.imag, -np.abs(roots).round(12)), axis=-1)
         self._roots = np.take_along_axis(roots, order, axis=-1)[..., : (~np.isnan(roots)).sum(axis=-1).max()]
+        for pair in np.ndindex(self._roots.shape[1:-1]):
+            _match(self._roots[:, *pair])
         self._layout = replace(layout, axis="root", values=np.arange(self._roots.shape[-1]))
         self.draws = self._layout.labelled(self._roots, draws=True)
 

@@ -125,17 +125,20 @@ def _equations(mosaic: Mosaic, channels: Channels, prob: float) -> list[str]:
         system = system.at_likeliest_delay()
         y = split_unit(channels.outputs[tile.outputs[0]])[0]
 
-        def terms(signal: str, draws: Array, first: int, sign: float = 1.0) -> list[str]:
-            lags = range(first, first + draws.shape[1])
+        def terms(signal: str, draws: Array, first: int, sign: float = 1.0, length: int = 0) -> list[str]:
+            lags = range(first, first + (length or draws.shape[1]))
             if len(lags) > _TERMS:
-                return [f"Σ {signal}(t−k) × coefficient k, for {len(lags)} lags k from {first}"]
+                lines = f", on straight lines between {draws.shape[1]} free ones" * (len(lags) > draws.shape[1])
+                return [f"Σ {signal}(t−k) × coefficient k, for k from {first} to {lags[-1]}{lines}"]
             return [
                 f"{_signed(sign * x, prob)} {signal}(t{f'−{k}' * (k > 0)})" for k, x in zip(lags, draws.T, strict=True)
             ]
 
         main, others = terms(y, system.a[:, 1:], 1, -1.0), {}
         for index, branch in enumerate(system.branches, 1):
-            driven = terms(split_unit(channels.inputs[branch.input])[0], branch.numerator, int(branch.delay[0]))
+            u = split_unit(channels.inputs[branch.input])[0]
+            numerator = branch.numerator if branch.length > _TERMS else branch.expanded()
+            driven = terms(u, numerator, int(branch.delay[0]), length=branch.length)
             if branch.denominator.shape[1] > 1:
                 name = f"x{index if len(system.branches) > 1 else ''}"
                 driven, others[name] = [f"{name}(t)"], terms(name, branch.denominator[:, 1:], 1, -1.0) + driven

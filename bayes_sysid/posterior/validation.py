@@ -13,7 +13,7 @@ from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior import residuals
 from bayes_sysid.posterior.ensemble import Mosaic, Tile
-from bayes_sysid.posterior.response import Response
+from bayes_sysid.posterior.responses import Responses
 from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.spread import chunks
 from bayes_sysid.support.errors import DataError
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _DRAWS = 400  # enough for means and probabilities
 _LEVEL = 0.01
+_RUNAWAY = 100.0  # the growth over a record past which an error in the start swamps a simulation
 
 
 def _one_step(mosaic: Mosaic, data: Data, horizons: Sequence[int]) -> Array:
@@ -57,7 +58,8 @@ class Validation:
     Attributes
     ----------
     simulation_fit : float
-        100 (1 − ‖y − ŷ‖ / ‖y − mean y‖), in percent, with ŷ from the input alone.
+        100 (1 − ‖y − ŷ‖ / ‖y − mean y‖), in percent, with ŷ from the input alone. NaN for a model that has no input
+        or runs away without its controller.
     prediction_fit : dict
         The same for each horizon, with ŷ from the outputs that many samples back too.
     coverage : float
@@ -66,8 +68,8 @@ class Validation:
         The log one-step predictive density, summed over the samples.
     whiteness, independence : float
         p-values: of the residuals being white, and of their being uncorrelated with past inputs.
-    simulations : list of Response
-        One for each record.
+    runs : list of Response
+        For each record its simulation or, where there is no simulation fit, its one-step prediction.
     auto, cross : list
         For each output, the residuals' correlation with their own past, and a list of those with each input.
     passed : bool
@@ -82,10 +84,12 @@ class Validation:
     >>> figure = result.plot()
     """
 
-    def __init__(
-        self, mosaic: Mosaic, records: list[Data], simulations: list[Response], horizons: Sequence[int]
-    ) -> None:
-        self._channels, self.simulations = records[0].channels, simulations
+    def __init__(self, post: Responses, records: list[Data], horizons: Sequence[int]) -> None:
+        mosaic, self._channels = post.contents.realised.value.mosaic, records[0].channels
+        longest = max(len(record.with_history()) for record in records)
+        self._runs_away = bool(np.median(mosaic.radius) > _RUNAWAY ** (1 / longest))
+        simulates = bool(self._channels.inputs) and not self._runs_away
+        self.runs = [(post.simulate if simulates else post.predict)(record) for record in records]
         horizons = sorted({1, *horizons})
 
         def joined(parts: list[Array]) -> Array:  # with gaps between the experiments, so no lag reaches across
@@ -96,17 +100,21 @@ class Validation:
         if ((~np.isnan(y)).sum(axis=1) < 3).any():
             raise DataError("Validation needs at least 3 measured samples of each output. Use simulate without them.")
         density, below, scale, *predicted = joined([_one_step(mosaic, record, horizons) for record in records])
-        simulated = joined([np.asarray(each.median).reshape(-1, len(y)).T for each in simulations])
+        simulated = np.full(y.shape, np.nan)
+        if simulates:
+            simulated = joined([np.asarray(run.median).reshape(-1, len(y)).T for run in self.runs])
         seen = ~np.isnan(y)
 
         def fit(estimate: Array) -> Array:
             spread = np.nanstd(y, axis=1)
-            return 100 * (1 - np.sqrt(np.nanmean((y - estimate) ** 2, axis=1)) / np.where(spread > 0, spread, np.nan))
+            return 100 * (
+                1 - np.sqrt(np.mean((y - estimate) ** 2, axis=1, where=seen)) / np.where(spread > 0, spread, np.nan)
+            )
 
         # Normal scores make the tests valid under heavy tails too; far out, the plain error keeps the order.
         errors = np.where(np.abs(below - 0.5) < 0.4999, special.ndtri(below), (y - predicted[0]) / scale)
         errors = errors.clip(-(limit := np.maximum(4 * np.nanmedian(np.abs(errors), axis=1, keepdims=True), 4)), limit)
-        inputs = [residuals.prewhitened(u) for u in joined([record.inputs.T for record in records])]
+        inputs = joined([record.inputs.T for record in records])
         self.auto = [residuals.whiteness(error) for error in errors]
         self.cross = [[residuals.with_past_input(error, u) for u in inputs] for error in errors]
         self._counts = seen.sum(axis=1)
@@ -117,7 +125,7 @@ class Validation:
             "log score": np.where(seen, np.log(np.maximum(density, 1e-300)), 0.0).sum(axis=1),
             "whiteness (p)": np.array([test.p_value for test in self.auto]),
             "independence of the inputs (p)": np.array(
-                [min([1.0] + [len(row) * t.p_value for t in row]) for row in self.cross]
+                [min([1.0] + [len(row) * t.p_value for t in row]) if row else np.nan for row in self.cross]
             ),
         }
         own = [values if self._channels.output_axis else float(values[0]) for values in self._scores.values()]
@@ -129,17 +137,17 @@ class Validation:
 
     def _findings(self, output: int) -> list[str]:
         found = []
-        if any(test.exceeds(_LEVEL / len(self.cross[output]), 0.05) for test in self.cross[output]):
+        if failed := [test for test in self.cross[output] if test.exceeds(_LEVEL / len(self.cross[output]), 0.05)]:
             found.append(
                 "The residuals still follow the input, so part of the response is missed: "
-                "try a higher order, another delay or bs.identify."
+                "try a higher order, another delay or bs.identify." + residuals.UNLESS_CONTROLLED * failed[0].is_instant
             )
         if self.auto[output].exceeds(_LEVEL, 0.1):
             found.append(
                 "The residuals are not white, so the bands may be too narrow: "
                 "try a richer noise model, such as noise=bs.noise.ARMA(2, 1)."
             )
-        if self._channels.inputs and self._scores["simulation fit (%)"][output] < 0:
+        if self._scores["simulation fit (%)"][output] < 0:
             found.append(
                 "That is worse than a constant: the output drifts, or the plant has changed, or the model is wrong."
             )
@@ -150,9 +158,9 @@ class Validation:
 
     def _sentence(self, output: int, findings: list[str]) -> str:
         name, fit = split_unit(self._channels.outputs[output])[0], self._scores["simulation fit (%)"][output]
-        opening = (
-            f"{name}: the simulation fit is {fit:.0f}%." if self._channels.inputs and np.isfinite(fit) else f"{name}:"
-        )
+        opening = f"{name}: the simulation fit is {fit:.0f}%." if np.isfinite(fit) else f"{name}:"
+        if self._runs_away:
+            opening = f"{name}: the model is unstable, so it is judged by its predictions alone."
         return " ".join([opening, *(findings or ["Nothing in the residuals contradicts the model."])])
 
     def to_dataframe(self) -> pd.DataFrame:
@@ -162,13 +170,17 @@ class Validation:
         return pd.DataFrame(self._scores, index=pd.Index(self._channels.outputs, name="output"))
 
     def plot(self) -> Figure:
-        """For each output, the simulation of the first record over the measurements, and the residual correlations."""
+        """For each output, the first of the `runs` over the measurements, and the residual correlations."""
         from bayes_sysid.plots.validation import plot_validation
 
-        return plot_validation(self.simulations[0].plot, self.auto, self.cross, self._channels.inputs)
+        return plot_validation(self.runs[0].plot, self.auto, self.cross, self._channels.inputs)
 
     def __repr__(self) -> str:
-        rows = [[name, *(f"{value:.4g}" for value in values)] for name, values in self._scores.items()]
+        rows = [
+            [name, *(f"{value:.4g}" for value in values)]
+            for name, values in self._scores.items()
+            if not np.isnan(values).all()
+        ]
         return "\n".join([self.verdict, *columns([["", *self._channels.outputs], *rows])])
 
     def _repr_html_(self) -> str:

@@ -100,7 +100,7 @@ def write_report(
         reused=any(wording.share_samples(own, other) for own in fitted for other in tested),
         settled=sum(record.with_history().u_before is not None for record in fitted) == len(fitted),
         validation=validation,
-        scores=wording.scores(validation.to_dataframe(), channels),
+        scores=wording.scores(validation.to_dataframe()),
         candidates=wording.candidates(account),
         compared=None if compared is None else wording.comparison(compared),
         diagnostics=wording.diagnostics(account),
@@ -141,8 +141,7 @@ def _pictures(post: Posterior, tested: list[Data], validation: Validation, **ban
             found["in_time"] = side_by_side(post.step(), post.impulse())
             found["in_frequency"] = side_by_side(bode.magnitude, bode.phase)
         found["spectra"] = figures.bands(post.noise_spectrum(), **band) if not channels.inputs else []
-        # Without an input there is nothing to simulate, and the model shows in its predictions.
-        runs = validation.simulations if channels.inputs else [post.predict(record) for record in tested]
-        found["runs"] = [figures.bands(run, stretched=True, **band) for run in runs[: figures.RECORDS]]
+        found["runs"] = [figures.bands(run, stretched=True, **band) for run in validation.runs[: figures.RECORDS]]
+        found["simulated"] = validation.runs[0].layout.name == "simulation"
         found["residuals"] = figures.residuals(validation, fitted[0])
     return found

@@ -97,9 +97,9 @@ def _cell(value: Any) -> str:
     return str(value)
 
 
-def scores(table: pd.DataFrame, channels: Channels) -> Grid:
+def scores(table: pd.DataFrame) -> Grid:
     """`Validation.to_dataframe`, with a column for each output."""
-    names = [name for name in map(str, table) if channels.inputs or not name.startswith(("simulation", "independence"))]
+    names = list(map(str, table.dropna(axis=1, how="all")))
     rows = [[name[0].upper() + name[1:], *map(_cell, table[name])] for name in names]
     return Grid(["Score", *table.index], rows, range(1, 1 + len(table)))
 

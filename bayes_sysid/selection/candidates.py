@@ -14,7 +14,7 @@ from bayes_sysid.data.channels import Channels
 from bayes_sysid.inference.importance import log_sum
 from bayes_sysid.inference.mixture import Drawn, Mixture, Plan
 from bayes_sysid.inference.problem import Alternative
-from bayes_sysid.inference.tails import Tails, fit_tails, heavy_tail_odds
+from bayes_sysid.inference.tails import Tails, fit_tails, heavy_tail_odds, spike_weights
 from bayes_sysid.lti.knots import is_dense
 from bayes_sysid.models.base import FEWEST_EFFECTIVE, Offset
 from bayes_sysid.models.delays import delay_prior
@@ -22,6 +22,7 @@ from bayes_sysid.models.families import ARMA, ARMAX, ARX, OE
 from bayes_sysid.models.fir import FIR
 from bayes_sysid.models.polynomial import Polynomial
 from bayes_sysid.models.transfer import TransferModel, as_structure
+from bayes_sysid.posterior import residuals
 from bayes_sysid.posterior.ensemble import Ensemble
 from bayes_sysid.selection.modal import Population, Sample, noise_log_prior
 from bayes_sysid.solvers.series import SEARCHED, Series
@@ -71,7 +72,9 @@ class Search:
         self.series, self.output, self.channels, self.offset, self._tick = series, output, channels, offset, tick
         self.candidates: list[Candidate] = []
         self.errors: Array | None = None
-        """The innovations of the sums of modes, on the part of the record that they saw."""
+        """The innovations of the sums of modes, on the part of the record that they saw. None without noise."""
+        self.fed_back = np.zeros(len(series.inputs), bool)
+        """The inputs for which feedback rules out lag 0."""
         self._part, self._inputs = series.excerpt(SEARCHED), len(series.inputs)
         self._tails: Tails | None = None
         self._structure: Array | None = None
@@ -110,23 +113,43 @@ class Search:
         innovations = noise.StudentT() if heavy else None
         return noise.ARMA(int(nd), int(nc), innovations) if nd or nc else innovations
 
-    def _modal(self) -> None:
-        part = self._part
-        gaussian = Population(part, self.offset, None, self._tick)
+    def _populations(self) -> list[tuple[Population, Sample, Array, float]]:
+        """Under Gaussian innovations, heavy-tailed ones, or both where that is in doubt. The best is first."""
+        part, spikes = self._part, spike_weights(self._part.y, self._part.observed)
+        start = partial(Population, offset=self.offset, tick=self._tick, fed_back=self.fed_back)
+        scout = start(part if spikes is None else replace(part, weights=spikes), tails=None)
 
         def squares(weights: Array | None = None, std: float = 0.0) -> Array:
-            return np.mean(gaussian.innovations(weights, std) ** 2, axis=0)
+            return np.mean(scout.innovations(weights, std) ** 2, axis=0)
 
-        first = squares()
-        odds = heavy_tail_odds(part.output_scale, first, part.resolution)
-        found = [(gaussian, *gaussian.finish())] if odds < 4 else []
+        first, populations = squares(), []
+        if (odds := heavy_tail_odds(part.output_scale, first, part.resolution)) < 4:
+            populations.append(scout if spikes is None else start(part, tails=None))
+        found = [(each, *each.finish()) for each in populations]
         if odds > 0:
             tails = fit_tails(noise.StudentT(), part.output_scale, first, squares, 8, part.resolution, memory=2)
-            heavy = Population(part, self.offset, tails, self._tick)
-            found.append((heavy, *heavy.finish()))
+            found.append((heavy := start(part, tails=tails), *heavy.finish()))
+        return sorted(found, key=lambda entry: -entry[3])
+
+    def _is_noisy(self, errors: Array) -> bool:
+        return bool(np.nanstd(errors) > 1e-4 * self._part.output_scale)
+
+    def _feedback(self, sample: Sample, errors: Array) -> Array:
+        """For each input, whether the chains may have taken its controller for a response at lag 0."""
+        direct = (sample.structures()[:, self._inputs : -2] == 0).mean(axis=0) > 0.5
+        tested = [residuals.feedback(residuals.clipped(errors), u).exceeds() for u in self._part.absolute_inputs()]
+        return direct & np.array(tested, bool) & self._is_noisy(errors)
+
+    def _modal(self) -> None:
+        found = self._populations()
+        _, sample, errors, _ = found[0]
+        if (fed_back := self._feedback(sample, errors)).any():
+            self.fed_back = fed_back
+            found = self._populations()
         for population, sample, _, log_evidence in found:
             self._add_modal(population, sample, log_evidence)
-        population, sample, self.errors, _ = max(found, key=lambda entry: entry[3])
+        population, sample, errors, _ = found[0]
+        self.errors = errors if self._is_noisy(errors) else None
         if self._part is self.series:
             self._modal_mass = log_sum(np.array([candidate.log_mass for candidate in self.candidates]))
             self._doubt = min(population.doubt, _MOST_DOUBT)

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 _INTEGRALS = ("bayes", "nuts", "average")
 _LOWER_IS_BETTER = {"log_evidence": False, "aic": True, "bic": True, "fpe": True}
+_NEEDS = {"log_evidence": "The evidence of a point estimate does not count"} | dict.fromkeys(
+    ("log_score", "simulation_fit", "prediction_fit"), "It is a score on held-out data"
+)
 _HELD_OUT = {"log_score": False, "simulation_fit": False, "prediction_fit": False}
 
 
@@ -71,10 +74,16 @@ def compare(
     table = pd.DataFrame([_row(post, test) for post in posteriors.values()], pd.Index(list(posteriors), name="name"))
     if lacking := [name for name in posteriors if criterion not in table or np.isnan(table.loc[name, criterion])]:
         usable = [column for column in directions if column in table and table[column].notna().all()]
-        remedy = "Pass test= data" + (f", or one of {usable} as criterion=" if usable else "")
+        choices = f", or one of {usable} as criterion=" if usable else ""
+        reason = _NEEDS.get(criterion, 'It needs method="pem", without a prefilter')
+        raise ValueError(f"There is no {criterion} to rank {lacking} by. {reason}. Pass test= data{choices}.")
+    losses = {
+        (own.get("prefilter"), own.get("criterion"))
+        for own in (p.contents.account.settings for p in posteriors.values())
+    }
+    if criterion == "fpe" and len(losses) > 1:
         raise ValueError(
-            f"There is no {criterion} to rank {lacking} by, as the evidence of a point estimate does not count. "
-            f"{remedy}."
+            "The fits differ in their method, prefilter or criterion, so their fpe do not compare. Pass test= data."
         )
     if not points:
         table.insert(2, "probability", normalised(table["log_evidence"].to_numpy()))
@@ -87,6 +96,9 @@ def _same(first: list[Data], second: list[Data]) -> bool:
     """The evidence is a density of the outputs, so models may use different inputs, but not different values."""
 
     def agree(one: Data, other: Data) -> bool:
+        if len(one) != len(other) or not np.isclose(one.dt, other.dt):
+            return False
+        one, other = one.with_history(), other.with_history()
         common = set(one.input_names) & set(other.input_names)
         pairs = [(one.inputs[:, one.input_names.index(n)], other.inputs[:, other.input_names.index(n)]) for n in common]
         same_inputs = all(np.array_equal(*pair) for pair in pairs)

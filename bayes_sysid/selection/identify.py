@@ -130,12 +130,20 @@ def _advise(search: Search, best: Candidate, typical: Ensemble, channels: Channe
             f"The plant is taken to be stable, so {best.unstable:.0%} of the draws of {best.model!r}, the leading "
             "candidate, are left out. If it may be unstable, fit that model on its own."
         )
+    notes += [
+        f"{channels.inputs[index]!r} reacts to earlier disturbances of {name!r}, so the record is taken to be logged "
+        "under feedback, and a response within the same sample to be the controller's. Lag 0 is ruled out."
+        for index in np.flatnonzero(search.fed_back)
+    ]
     if best.plan is not None:
         notes += best.plan.advise(*best.plan.best)
     else:
         notes += advice.on_settling(typical, search.series, name) + advice.on_inputs(part, channels)
-        if search.errors is not None and np.nanstd(search.errors) > 1e-4 * part.output_scale:
-            notes += advice.on_residuals(search.errors, part, name, channels, coloured=True, heavy=True)
+        delays = typical.delays()[0, 0]
+        notes += advice.on_delays(delays, [None] * len(delays), part, channels)
+        if search.errors is not None:
+            richer = "Try bs.BJ with high orders of the noise model"
+            notes += advice.on_residuals(search.errors, part, name, channels, delays, True, True, richer)
     return [note.replace(advice.OR_IDENTIFY, "") for note in notes]
 
 

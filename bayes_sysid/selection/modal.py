@@ -78,16 +78,21 @@ class Population:
     above. Each chain has its own random stream, so the result does not depend on the number of threads.
     """
 
-    def __init__(self, series: Series, offset: Offset, tails: Tails | None, tick: Callable[[], object]) -> None:
+    def __init__(
+        self, series: Series, offset: Offset, tails: Tails | None, tick: Callable[[], object], fed_back: Array
+    ) -> None:
         self.series, self.offset, self.tails, self._tick = series, offset, tails, tick
-        self.record = self._record(tails.gaussian_weights, tails.std) if tails else self._record(None, 0.0)
+        self.record = self._record(tails.gaussian_weights, tails.std) if tails else self._record(series.weights, 0.0)
         delays = delay_prior(series)
         proposals = np.tile(delays, (len(series.inputs), 1))
         for row, hints in zip(proposals, likely_delays(series, len(delays) - 1), strict=True):
             row[hints] += 1 / len(hints)
         level, transient = noise.std_prior(1.0), terms.transient_prior(1.0)
         pairs = (float(level.centre), level.spread), (float(transient.centre), transient.spread)
-        self.beliefs = jumps.Beliefs(*pairs, priors.reflection(1).spread, delays, proposals / 2)
+        allowed = np.tile(delays, (len(series.inputs), 1))
+        allowed[fed_back, 0] = 0.0
+        allowed /= allowed.sum(axis=1, keepdims=True)
+        self.beliefs = jumps.Beliefs(*pairs, priors.reflection(1).spread, allowed, proposals / 2)
         self._rng, *self._streams = np.random.default_rng(0).spawn(_CHAINS + 1)
         self._powers = np.geomspace(min(2 / series.samples, 0.1), 1, _STAGES)
         self._steps = int(_STEPS * np.sqrt(max(len(series.inputs), 1)))
@@ -181,7 +186,10 @@ class Population:
     def log_prior(self, structure: Array) -> float:
         """Of one row of `Sample.structures`."""
         orders, delays = np.split(structure[:-2], 2)
-        own = np.log(jumps.order_prior()[orders]).sum() + np.log(self.beliefs.delays[delays]).sum()
+        own = (
+            np.log(jumps.order_prior()[orders]).sum()
+            + np.log(self.beliefs.delays[np.arange(len(delays)), delays]).sum()
+        )
         return float(own) + noise_log_prior(*structure[-2:])
 
     def systems(self, sample: Sample, rng: np.random.Generator) -> Transfer:

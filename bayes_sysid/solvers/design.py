@@ -105,11 +105,22 @@ class Design:
     def from_steps(self, shared: Array) -> Array:
         """The shared coefficients, along the first axis, where those of nested terms are given as steps."""
         out = shared.copy()
-        for term, span in self.layout[len(self.local) :]:
-            if term.nested:
-                own = slice(span.start - self.local_size, span.stop - self.local_size)
-                out[own] = shared[own][::-1].cumsum(axis=0)[::-1]
+        for own in self._nested:
+            out[own] = shared[own][::-1].cumsum(axis=0)[::-1]
         return out
+
+    def to_steps(self, shared: Array) -> Array:
+        """The inverse of `from_steps`."""
+        out = shared.copy()
+        for own in self._nested:
+            out[own] = -np.diff(shared[own], axis=0, append=0)
+        return out
+
+    @cached_property
+    def _nested(self) -> list[slice]:
+        """Among the shared coefficients."""
+        spans = (span for term, span in self.layout[len(self.local) :] if term.nested)
+        return [slice(span.start - self.local_size, span.stop - self.local_size) for span in spans]
 
     def pullback(self, series: Series, denominators: Sequence[Array], rows_bar: Array) -> list[Array]:
         """The gradient with respect to each denominator, from that with respect to the rows."""

@@ -52,7 +52,7 @@ class Beliefs(NamedTuple):
     reflection: float
     delays: Array
     jumps: Array
-    """(inputs, delays): the probability of proposing each delay."""
+    """(inputs, delays), as is `delays`: the probability of proposing each delay."""
 
 
 @jit
@@ -89,8 +89,8 @@ def _shared_prior(record: Record, beliefs: Beliefs, state: State) -> float:
     for first, order in ((D_FIRST, int(noise[ND])), (C_FIRST, int(noise[NC]))):
         for i in range(first, first + order):
             total += np.log(ANOTHER_NOISE_ORDER) + _normal(noise[i], 0.0, beliefs.reflection)
-    for own in state.inputs:
-        total += np.log(beliefs.delays[int(own[DELAY])]) + _normal(own[PACE], 0.0, _PACE_SPREAD)
+    for source, own in enumerate(state.inputs):
+        total += np.log(beliefs.delays[source, int(own[DELAY])]) + _normal(own[PACE], 0.0, _PACE_SPREAD)
         total += _normal(own[ENERGY], -1 - np.log(len(state.inputs)), _ENERGY_SPREAD)
     for slot in range(len(state.modes)):
         if state.modes[slot, ORDER]:
@@ -117,7 +117,7 @@ def draw_state(record: Record, beliefs: Beliefs, rng: np.random.Generator) -> St
 
     inputs = len(record.inputs)
     state = State(np.zeros((MOST_MODES * inputs + 1, 5)), np.empty((inputs, 3)), np.zeros(C_FIRST + MOST_C))
-    state.inputs[:, DELAY] = np.searchsorted(np.cumsum(beliefs.delays)[:-1], rng.random(inputs))
+    state.inputs[:, DELAY] = (np.cumsum(beliefs.delays, axis=1)[:, :-1] < rng.random((inputs, 1))).sum(axis=1)
     state.inputs[:, PACE] = rng.normal(0, _PACE_SPREAD, inputs)
     state.inputs[:, ENERGY] = rng.normal(-1 - np.log(max(inputs, 1)), _ENERGY_SPREAD, inputs)
     state.noise[LEVEL], state.noise[D_FIRST:] = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -148,9 +148,19 @@ class Marginal:
         rows = self._projected(at)[1][:-1]
         return np.einsum("it,it->t", rows, rows)
 
-    def leave_one_out(self, at: Arguments) -> Array:
-        """log p(y_t | every other sample) at the scored samples, from the diagonal of the precision of y."""
-        whitener, projected = self._projected(at)
-        pulled, scored = whitener.transposed(projected), self.series.scored
-        precision = np.maximum(whitener.precisions() - np.einsum("it,it->t", pulled[:-1], pulled[:-1]), 1e-14)[scored]
-        return -0.5 * (np.log(2 * np.pi * at.std**2 / precision) + pulled[-1, scored] ** 2 / precision)
+    def leave_one_out(self, at: Arguments, shared: Array | None = None) -> Array:
+        """log p(y_t | every other sample) at the scored samples, from the diagonal of the precision of y.
+
+        It has one row, or one for each row of `shared` coefficients, which are then taken as known.
+        """
+        whitener, projected = self._projected(at if shared is None else replace(at, shared=0 * at.shared, mean=None))
+        explained, errors = projected[:-1], projected[-1:]
+        if shared is not None:
+            white = self._pass(at)[3]
+            errors = (white[-1] - self.design.to_steps(shared.T).T @ white[self.design.local_size : -1]) / at.std
+            for span in self.series.spans:
+                errors[:, span] -= errors[:, span] @ explained[:, span].T @ explained[:, span]
+        pulled = whitener.transposed(np.vstack([explained, errors]))[:, self.series.scored]
+        explained, errors = np.split(pulled, [len(explained)])
+        precision = np.maximum(whitener.precisions()[self.series.scored] - (explained**2).sum(axis=0), 1e-14)
+        return -0.5 * (np.log(2 * np.pi * at.std**2 / precision) + errors**2 / precision)
