@@ -1,6 +1,8 @@
 """The options of the command, and its help."""
 
 import argparse
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from bayes_sysid.support.versions import versions
@@ -38,12 +40,26 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _fraction(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 < float(text) < 1:
             return float(text)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"give a number between 0 and 1, not {text!r}")
+
+
+def _period(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"give a positive number, not {text!r}")
+
+
+def _count(lowest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < lowest:
+            raise argparse.ArgumentTypeError(f"give a whole number of at least {lowest}, not {text!r}")
+        return int(text)
+
+    return parse
 
 
 def _key(text: str) -> str | int:
@@ -64,9 +80,9 @@ def _add_reading(parser: argparse.ArgumentParser, inputs: str, outputs: str, req
     add("--input", **columns, help=inputs)
     add("--output", **columns, required=required, help=outputs)
     add("--time", **columns, help="the time stamps, or a date and a time-of-day column")
-    add("--dt", type=float, help="the time between samples, if there is no time column")
+    add("--dt", type=_period, help="the time between samples, if there is no time column")
     add("--u-before", nargs="+", type=float, metavar="LEVEL", help="the input under which the plant had settled")
-    add("--resample", type=float, metavar="DT", help="thin the record to this longer sampling period")
+    add("--resample", type=_period, metavar="DT", help="thin the record to this longer sampling period")
     add = parser.add_argument_group("reading, if a message asks for it").add_argument
     add("--sheet", type=_key, help="the sheet of a workbook")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
@@ -83,7 +99,7 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     add("--model", choices=models, default="auto", type=str.lower, help="auto, the default, averages over many models")
     each: dict[str, Any] = {"type": int, "nargs": "+", "metavar": "N"}
     add("--na", type=int, metavar="N", help="order of A (arx, armax)")
-    add("--nb", **each, help="coefficients of B, for all inputs or for each")
+    add("--nb", type=_count(1), nargs="+", metavar="N", help="coefficients of B, for all inputs or for each")
     add("--nc", type=int, metavar="N", help="order of C (armax, bj, --noise arma)")
     add("--nd", type=int, metavar="N", help="order of D (bj, --noise arma)")
     add("--nf", **each, help="order of F (oe, bj)")
@@ -96,11 +112,11 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     methods = ["bayes", "nuts", "evidence", "cv", "pem", "iv"]
     add("--method", choices=methods, help="bayes, the default, integrates the hyperparameters out; nuts samples them")
     add = parser.add_argument_group("sampling, with --method nuts").add_argument
-    add("--draws", type=int, metavar="N", help="of each chain (default 1000)")
-    add("--tune", type=int, metavar="N", help="tuning draws of each chain (default 500)")
-    add("--chains", type=int, metavar="N", help="default 4")
+    add("--draws", type=_count(4), metavar="N", help="of each chain (default 1000)")
+    add("--tune", type=_count(20), metavar="N", help="tuning draws of each chain (default 500)")
+    add("--chains", type=_count(1), metavar="N", help="default 4")
     add("--target-accept", type=_fraction, metavar="P", help="raise it against divergences (default 0.9)")
-    add("--seed", type=int, metavar="N", help="default 0")
+    add("--seed", type=_count(0), metavar="N", help="default 0")
 
 
 def _add_bands(group: Any) -> None:
@@ -153,8 +169,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     compare = command("compare", "rank saved models, best first", "SAVED SAVED [SAVED ...] ")
     compare.add_argument("saved", nargs="+", metavar="SAVED", help="files from identify --save")
-    compare.add_argument("--test", nargs="+", metavar="FILE", help="rank by the predictions on these records")
-    compare.add_argument("--criterion", metavar="NAME", help="rank by this, such as aic or bic")
+    compare.add_argument(
+        "--test", nargs="+", metavar="FILE", help="add scores on these records, which rank any point estimates"
+    )
+    compare.add_argument("--criterion", metavar="NAME", help="rank by this, such as bic, or log_score with --test")
     _add_json(compare)
     _add_reading(compare, "of --test; by default the models' names", "of --test; by default the models' names")
 

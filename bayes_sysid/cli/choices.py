@@ -65,6 +65,10 @@ def fitter(options: Namespace) -> Callable[[list[bs.Data]], bs.Posterior]:
     sampler = {name: chosen.pop(name) for name in _SAMPLER if name in chosen}
     if sampler and method != "nuts":
         raise UsageError(f"{flag(next(iter(sampler)))} needs --method nuts.")
+    if method == "iv" and family != "arx":
+        raise UsageError("--method iv is for --model arx.")
+    if method in ("pem", "iv") and "kernel" in chosen:
+        raise UsageError(f"--method {method} has no prior, so it takes no --kernel.")
     colour = {name: chosen.pop(name) for name in ("nd", "nc") if name in chosen and noise in ("arma", "arma-t")}
     kind: Any = getattr(bs, "StateSpace" if family == "ss" else family.upper())
     taken = (*_ORDERS[family], *["kernel"] * (family != "ss"))

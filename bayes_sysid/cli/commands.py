@@ -15,6 +15,7 @@ import bayes_sysid as bs
 from bayes_sysid.cli import choices, outputs
 from bayes_sysid.cli.arguments import UsageError
 from bayes_sysid.cli.messages import for_the_shell
+from bayes_sysid.data.channels import Channels
 from bayes_sysid.posterior import summary
 from bayes_sysid.report import wording
 from bayes_sysid.support.errors import warn
@@ -52,15 +53,19 @@ def demo(options: Namespace) -> None:
 
 def identify(options: Namespace) -> None:
     fit, names = choices.fitter(options), [Path(file).name for file in options.files]
-    _check_results(options, options.files, Path(names[0]).stem)
+    _check_results(options, options.files, Path(names[0]).stem or "figure")
     train, test = [choices.read(file, options, options.input, options.output) for file in options.files], None
     for record in train:
+        if options.time_unit and (own := record.channels.named_time_unit) not in (None, options.time_unit):
+            raise UsageError(f"The time column counts in {own}, and --time-unit does not convert it. Leave it out.")
         record.channels = replace(record.channels, time_unit=options.time_unit or record.channels.time_unit)
     if options.test_fraction:
         try:
             train, test = map(list, zip(*(record.split(1 - options.test_fraction) for record in train), strict=True))
         except bs.DataError:
-            raise UsageError(f"--test-fraction {options.test_fraction:g} leaves one part without samples.") from None
+            test = []
+        if sum(map(len, test)) < 3:
+            raise UsageError(f"--test-fraction {options.test_fraction:g} leaves one part almost without samples.")
     _present(options, fit(train), test, names[0], {"files": names}, source=names, command=choices.command_line(options))
 
 
@@ -146,9 +151,8 @@ def _figures(
     }
 
 
-def _read_for(post: bs.Posterior, path: str, options: Namespace, measured: Any) -> bs.Data:
+def _read_for(channels: Channels, path: str, options: Namespace, measured: Any) -> bs.Data:
     """A record for a saved model, whose columns have the model's names unless the options say otherwise."""
-    channels = post.channels
     for option, named, needed in (("input", options.input, channels.inputs), ("output", measured, channels.outputs)):
         if named and len(named) != len(needed):
             raise UsageError(f"--{option} needs one column for each of the model's: {', '.join(needed) or 'none'}.")
@@ -168,8 +172,11 @@ def compare(options: Namespace) -> None:
     stems = [Path(path).stem for path in options.saved]
     names = stems if len(set(stems)) == len(stems) else options.saved
     posts = {name: bs.load(path) for name, path in zip(names, options.saved, strict=True)}
-    first = posts[names[0]]
-    test = [_read_for(first, path, options, options.output or first.channels.outputs) for path in options.test or []]
+    inputs = tuple(dict.fromkeys(name for post in posts.values() for name in post.channels.inputs))
+    channels = replace(posts[names[0]].channels, inputs=inputs)
+    test = [_read_for(channels, path, options, options.output or channels.outputs) for path in options.test or []]
+    for record in test:
+        record.channels = replace(record.channels, inputs=inputs)
     table = bs.compare(posts, test=test or None, criterion=options.criterion)
     grid = wording.comparison(table)
     _say(options, "\n".join([grid.caption, *columns([grid.header, *grid.rows])]))
@@ -182,11 +189,12 @@ def simulate(options: Namespace) -> None:
     post = bs.load(options.saved)
     if not post.channels.inputs:
         raise bs.DataError(f"{Path(options.saved).name} is a model of a time series. It has no input to simulate.")
-    record = _read_for(post, options.file, options, options.output)
+    record = _read_for(post.channels, options.file, options, options.output)
     if not options.output:
         unmeasured = np.full((len(record), len(post.channels.outputs)), np.nan)
-        names, record = record.input_names, bs.Data(u=record.u, y=unmeasured, dt=record.dt, u_before=record.u_before)
-        record.channels = replace(post.channels, inputs=names, dt=record.dt)
+        read, record = record.channels, bs.Data(u=record.u, y=unmeasured, dt=record.dt, u_before=record.u_before)
+        unit = read.named_time_unit or post.channels.time_unit
+        record.channels = replace(post.channels, inputs=read.inputs, dt=record.dt, time_unit=unit)
         if record.u_before is None:
             advice = "The input before the table is unknown, so the first bands are wide. Give --u-before or --output."
             warn(advice, bs.DataWarning)

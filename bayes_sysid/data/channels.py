@@ -32,7 +32,12 @@ class Channels:
         return split_unit(name)[1] or f"[{name}]"
 
     def gain_unit(self, output: str, input: str) -> str:
-        return f"{self.unit(output)} / {self.unit(input)}"
+        below, is_compound = self.unit(input), re.search(r"[/*· ]", split_unit(input)[1])
+        return f"{self.unit(output)} / {f'({below})' if is_compound else below}"
+
+    @property
+    def named_time_unit(self) -> str | None:
+        return None if self.time_unit in ("sample", UNNAMED_TIME) else self.time_unit
 
     @property
     def time_label(self) -> str:

@@ -127,6 +127,22 @@ class Data:
         whole._first = 0
         return whole
 
+    def with_inputs(self, names: Sequence[str]) -> Data:
+        """The record with only these inputs, in this order.
+
+        Examples
+        --------
+        >>> bs.Data(u=np.eye(9, 3), y=np.arange(9.0)).with_inputs(["u3", "u1"]).input_names
+        ('u3', 'u1')
+        """
+        if lacking := [name for name in names if name not in self.input_names]:
+            raise DataError(f"The record has no input {lacking[0]!r}. It has {list(self.input_names)}.")
+        columns, other = [self.input_names.index(name) for name in names], copy.copy(self)
+        other._u, other._levels = self._u[:, columns], None if self._levels is None else self._levels[columns]
+        other._u.flags.writeable = False
+        other.channels = replace(self.channels, inputs=tuple(names))
+        return other
+
     def followed_by(self, later: Data) -> Data:
         """The later record, with this one and its history as its own history."""
         if later.inputs.shape[1] != self._u.shape[1] or later.outputs.shape[1] != self._y.shape[1]:
@@ -287,6 +303,10 @@ def check_same_channels(expected: Channels, found: Channels, subject: str, refer
                 f"{subject} has the {kind} {list(theirs)}, but {reference} has {list(ours)}. "
                 "Give the same signals in the same order."
             )
+    if len({each.named_time_unit for each in (expected, found)} - {None}) > 1:
+        raise DataError(
+            f"{subject} counts time in {found.time_unit}, but {reference} in {expected.time_unit}. Convert one."
+        )
     if abs(found.dt / expected.dt - 1) > 0.01:
         raise DataError(
             f"{subject} has dt={found.dt:g}, but {reference} has dt={expected.dt:g}. Give the right dt, or resample."

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SETTLED = 0.05
+_MOVED = 0.05  # of the impulse response's peak
 
 
 def _crossing(curves: Array, level: float, x: Array) -> Array:
@@ -27,28 +28,42 @@ def _crossing(curves: Array, level: float, x: Array) -> Array:
     return np.where(reached.any(axis=-1), (x[before] + share * (x[after] - x[before]))[..., 0], np.inf)
 
 
+def _time_constant(step: Array, dt: float) -> Array:
+    """That of the exponential whose energy dies out as that of the distance from the final value does.
+
+    It needs no poles, so it serves FIR too, and a faint slow pole does not dominate it.
+    """
+    distance = np.concatenate([np.ones((*step.shape[:-1], 1)), 1 - step], axis=-1)
+    fallen = -np.log(np.cumsum(distance[..., ::-1] ** 2, axis=-1)[..., ::-1] + 1e-30)
+    halfway = (step >= 0.5).argmax(axis=-1, keepdims=True)  # by then any delay has passed
+    fallen, time = fallen - np.take_along_axis(fallen, halfway, -1), dt * np.arange(distance.shape[-1])
+    return 2 / 3 * (_crossing(fallen, 4, time) - _crossing(fallen, 1, time))
+
+
 def _figures(ensemble: Ensemble, length: int, angles: Array, dt: float) -> Array:
     """(draws, outputs, inputs, figures), in the order of `characteristics`."""
     spectrum = ensemble.frequency(np.append(0.0, angles))
     gain, time = spectrum[..., 0].real, dt * np.arange(length)
-    step, delay = ensemble.impulse(length).cumsum(axis=-1) / gain[..., None], dt * ensemble.delays()
+    impulse = ensemble.impulse(length)
+    step, sizes = impulse.cumsum(axis=-1) / gain[..., None], np.abs(impulse)
+    onset = (sizes > _MOVED * sizes.max(axis=-1, keepdims=True)).argmax(axis=-1)
     last_outside = _crossing(np.abs(step - 1)[..., ::-1], _SETTLED, time[::-1])
     settling = np.where(last_outside == time[-1], np.inf, np.where(np.isinf(last_outside), 0.0, last_outside))
     figures = [
         gain,
-        delay,
+        dt * onset,
         _crossing(step, 0.9, time) - _crossing(step, 0.1, time),
         settling,
         100 * np.maximum(step.max(axis=-1) - 1, 0).round(8),
         _crossing(-np.abs(spectrum[..., 1:] / gain[..., None]), -np.sqrt(0.5), angles / dt),
-        # Behind a hold, the response starts to move one sample before its first coefficient.
-        _crossing(step, 1 - np.exp(-1), time) - np.maximum(delay - dt, 0),
+        _time_constant(step, dt),
     ]
     unstable = np.zeros(gain.shape, bool)
     if (rows := np.flatnonzero(ensemble.radius() >= 1)).size:
         unstable[rows] = (np.abs(ensemble.take(rows).poles()) >= 1).any(axis=-1)
     for index in (2, 3, 4, 6):  # these are measured against a final value, which an unstable draw lacks
         figures[index][unstable] = np.inf
+    figures[1][unstable] = dt * ensemble.delays()[unstable]
     return np.nan_to_num(np.stack(figures, axis=-1), nan=np.inf, posinf=np.inf)
 
 

@@ -23,6 +23,7 @@ METHODS = {
     "iv": "instrumental-variable estimate",
 }
 _FORMATS = {"effective_points": ".0f", "ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
+_FORMATS |= {"modal_r_hat": ".2f", "evidence_error": ".1f"}
 _TERMS = 12  # the most that an equation shows of one polynomial
 
 

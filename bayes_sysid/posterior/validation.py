@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _DRAWS = 400  # enough for means and probabilities
 _LEVEL = 0.01
+_NOTHING_LEFT = "the plant may be nonlinear, or have changed."
+_RICHER = "try a richer noise model, such as noise=bs.noise.ARMA(2, 1)."
 _RUNAWAY = 100.0  # the growth over a record past which an error in the start swamps a simulation
 
 
@@ -48,6 +50,12 @@ def _one_step(mosaic: Mosaic, data: Data, horizons: Sequence[int]) -> Array:
         total = total + mosaic.take(rows).assemble(partial(terms, rng=np.random.default_rng(rows[0]))).sum(axis=0)
         count += len(rows)
     return (total / count).swapaxes(0, 1)
+
+
+def _smallest_p(tests: list[residuals.Correlation]) -> float:
+    """With Bonferroni's correction. A constant input tests nothing."""
+    found = [test.p_value for test in tests if test.values.any()]
+    return min(len(found) * min(found), 1.0) if found else np.nan
 
 
 class Validation:
@@ -86,6 +94,7 @@ class Validation:
 
     def __init__(self, post: Responses, records: list[Data], horizons: Sequence[int]) -> None:
         mosaic, self._channels = post.contents.realised.value.mosaic, records[0].channels
+        self._is_average = post.contents.account.method == "average"
         longest = max(len(record.with_history()) for record in records)
         self._runs_away = bool(np.median(mosaic.radius) > _RUNAWAY ** (1 / longest))
         simulates = bool(self._channels.inputs) and not self._runs_away
@@ -124,9 +133,7 @@ class Validation:
             "coverage of the 95% band": (np.abs(below - 0.5) <= 0.475).sum(axis=1) / self._counts,
             "log score": np.where(seen, np.log(np.maximum(density, 1e-300)), 0.0).sum(axis=1),
             "whiteness (p)": np.array([test.p_value for test in self.auto]),
-            "independence of the inputs (p)": np.array(
-                [min([1.0] + [len(row) * t.p_value for t in row]) if row else np.nan for row in self.cross]
-            ),
+            "independence of the inputs (p)": np.array([_smallest_p(row) for row in self.cross]),
         }
         own = [values if self._channels.output_axis else float(values[0]) for values in self._scores.values()]
         self.simulation_fit, *fits, self.coverage, self.log_score, self.whiteness, self.independence = own
@@ -140,12 +147,13 @@ class Validation:
         if failed := [test for test in self.cross[output] if test.exceeds(_LEVEL / len(self.cross[output]), 0.05)]:
             found.append(
                 "The residuals still follow the input, so part of the response is missed: "
-                "try a higher order, another delay or bs.identify." + residuals.UNLESS_CONTROLLED * failed[0].is_instant
+                + (_NOTHING_LEFT if self._is_average else "try a higher order, another delay or bs.identify.")
+                + residuals.UNLESS_CONTROLLED * failed[0].is_instant
             )
         if self.auto[output].exceeds(_LEVEL, 0.1):
             found.append(
                 "The residuals are not white, so the bands may be too narrow: "
-                "try a richer noise model, such as noise=bs.noise.ARMA(2, 1)."
+                + ("the disturbances may have changed." if self._is_average else _RICHER)
             )
         if self._scores["simulation fit (%)"][output] < 0:
             found.append(

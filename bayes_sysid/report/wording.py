@@ -20,8 +20,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _CANDIDATES = 8  # of each output that are always listed
+_PROBE = 16  # samples that are too many to recur by chance
 _DIAGNOSTICS = {
     "effective_points": ("Effective points of the importance sampling", "25 or more"),
+    "modal_r_hat": ("Largest R-hat of the gains and noise levels of the sums of modes", "1.2 or less"),
+    "evidence_error": ("Monte Carlo error of their log evidence", "allowed for in the weights"),
     "divergences": ("Divergences", "0"),
     "r_hat": ("Largest R-hat", "1.01 or less"),
     "ess_bulk": ("Fewest effective draws, bulk", "100 for each chain"),
@@ -77,9 +80,10 @@ def effect(output: str, source: str, table: pd.DataFrame, prob: float) -> str:
     gain, settling, overshoot = table.loc["gain"], table.loc["settling time"], table.loc["overshoot"]
     median, low, high = _estimate(gain)
     interval, amount = f"{100 * prob:g}% interval {low} to {high}", f"{median} {y_unit}".rstrip()
-    if not math.isfinite(settling["median"]):
+    is_open = gain["lower"] <= 0 <= gain["upper"]
+    if not math.isfinite(settling["upper" if is_open else "median"]):
         return f"{y} is not seen to settle after a step in {u}, so its gain describes no steady state."
-    if gain["lower"] <= 0 <= gain["upper"]:
+    if is_open:
         return f"The data do not show whether {u} has a lasting effect on {y}: the gain has the {interval}."
     swing = f", after an overshoot of {overshoot['median']:.0f}%" * bool(overshoot["lower"] >= 2)
     unit = settling["unit"] + "s" * (settling["unit"] in ("sample", "time unit"))
@@ -157,4 +161,11 @@ def share_samples(first: Data, second: Data) -> bool:
     ends = [len(record.with_history()) for record in (first, second)]
     start, stop = max(ends[0] - len(first), ends[1] - len(second)), min(ends)
     own, other = (record.with_history().outputs[start:stop] for record in (first, second))
-    return start < stop and np.array_equal(own, other, equal_nan=True)
+    if start < stop and np.array_equal(own, other, equal_nan=True):
+        return True
+    # Wherever two stretches overlap, an end of one lies inside the other.
+    return any(
+        len(np.unique(end)) > _PROBE // 2 and end.tobytes() in whole.outputs.tobytes()
+        for part, whole in ((first, second), (second, first))
+        for end in (part.outputs[:_PROBE], part.outputs[-_PROBE:])
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -50,6 +50,7 @@ class Candidate:
     """Set for those that enter the average."""
     plan: Plan | None = None
     tails: Tails | None = None
+    diagnostics: dict[str, float] = field(default_factory=dict)
     unstable: float = 0.0
     """The share of its draws that were unstable and left out."""
 
@@ -164,6 +165,7 @@ class Search:
         inputs, heavy = self._inputs, population.tails is not None
         structures, group, counts = np.unique(sample.structures(), axis=0, return_inverse=True, return_counts=True)
         systems = population.systems(sample, np.random.default_rng(0))
+        checks = {"modal_r_hat": population.r_hat(systems), "evidence_error": float(population.doubt)}
         for index, (structure, count) in enumerate(zip(structures, counts, strict=True)):
             orders, delays, (nd, nc) = np.split(structure, [inputs, 2 * inputs])
             colour = self._noise(nd, nc, heavy)
@@ -177,7 +179,7 @@ class Search:
             )
             if self._part is self.series:
                 log_prior = population.log_prior(structure)
-                candidate.status, candidate.tails = "averaged", population.tails
+                candidate.status, candidate.tails, candidate.diagnostics = "averaged", population.tails, checks
                 candidate.log_prior = float(np.log(_MODAL * _HEAVY_TAILS)) + log_prior
                 candidate.log_evidence = log_evidence + float(np.log(count / counts.sum())) - log_prior
                 candidate.draw = partial(_draw_among, systems, np.flatnonzero(group == index))
@@ -277,6 +279,7 @@ class Search:
                 mixture = Mixture.integrated(candidate.plan)
                 candidate.status = "averaged" if mixture.effective >= FEWEST_EFFECTIVE else "averaged, roughly"
                 candidate.log_evidence = mixture.log_evidence
+                candidate.diagnostics = {"effective_points": mixture.effective}
                 candidate.draw = partial(_draw_mixture, candidate, mixture)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_sysid.data.record import Data, Experiments
+from bayes_sysid.data.record import Data, Experiments, as_experiments
 from bayes_sysid.inference.importance import normalised
 from bayes_sysid.posterior.result import Posterior
 from bayes_sysid.support.errors import DataError
@@ -71,7 +71,9 @@ def compare(
     points = [name for name, post in posteriors.items() if post.method not in _INTEGRALS]
     criterion = criterion or ("log_score" if points and test is not None else "log_evidence")
 
-    table = pd.DataFrame([_row(post, test) for post in posteriors.values()], pd.Index(list(posteriors), name="name"))
+    by_name = len({post.channels.inputs for post in posteriors.values()}) > 1
+    rows = [_row(post, test, by_name) for post in posteriors.values()]
+    table = pd.DataFrame(rows, pd.Index(list(posteriors), name="name"))
     if lacking := [name for name in posteriors if criterion not in table or np.isnan(table.loc[name, criterion])]:
         usable = [column for column in directions if column in table and table[column].notna().all()]
         choices = f", or one of {usable} as criterion=" if usable else ""
@@ -107,11 +109,12 @@ def _same(first: list[Data], second: list[Data]) -> bool:
     return len(first) == len(second) and all(map(agree, first, second))
 
 
-def _row(post: Posterior, test: Experiments | None) -> dict[str, Any]:
+def _row(post: Posterior, test: Experiments | None, by_name: bool) -> dict[str, Any]:
     row = {"method": post.method, "log_evidence": post.log_evidence if post.method in _INTEGRALS else np.nan}
     row |= {name: post.criteria.get(name, np.nan) for name in ("aic", "bic", "fpe")}
     if test is not None:
-        result = post.validate(test, horizons=[1])
+        records = [each.with_inputs(post.channels.inputs) if by_name else each for each in as_experiments(test)]
+        result = post.validate(records, horizons=[1])
         row |= {"log_score": np.sum(result.log_score), "simulation_fit": np.mean(result.simulation_fit)}
         row |= {"prediction_fit": np.mean(result.prediction_fit[1]), "coverage": np.mean(result.coverage)}
     return row

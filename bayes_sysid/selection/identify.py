@@ -22,6 +22,7 @@ from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.progress import progress
 from bayes_sysid.support.types import Array
 
+_WORST = {"effective_points": min}  # of any other diagnostic, the largest
 _LISTED = 1e-3  # the least weight of a sum of modes that is listed under its own name
 
 
@@ -54,6 +55,7 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
     channels, simplest = experiments[0].channels, Polynomial(offset=offset)
     series = [simplest.series(experiments, output) for output in range(len(channels.outputs))]
     tiles: list[Tile] = []
+    checks: list[tuple[str, float]] = []
     rows, models, notes, weights, log_evidence = [], [], [], [], 0.0
     with working("", show=False), progress("Identifying", show=progressbar) as bar:
         for output, own in enumerate(series):
@@ -66,12 +68,14 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
                 if share >= _LISTED or not candidate.description or rank <= 20 or candidate.status.startswith("failed"):
                     rows.append(_row(candidate, channels.outputs[output], rank, share))
                     models.append(candidate.model)
+            checks += _checks(ranked, shares)
             notes += _advise(search, ranked[0], most_typical(found, 500), channels)
             weights.append(ranked[0].tails.weights if ranked[0].tails else np.where(own.scored, 1.0, np.nan))
     account = Account(
         "identify",
         "average",
         log_evidence,
+        diagnostics={name: _WORST.get(name, max)(v for own, v in checks if own == name) for name, _ in checks},
         settings={"offset": offset},
         notes=list(dict.fromkeys(notes)),
         candidates=rows,
@@ -90,6 +94,16 @@ def _weigh(search: Search) -> tuple[list[Candidate], Array, float]:
     masses = np.array([each.log_mass if each.draw else -np.inf for each in ranked])
     weights = np.array([search.log_weight(each) if each.draw else -np.inf for each in ranked])
     return ranked, normalised(weights), log_sum(masses)
+
+
+def _checks(ranked: list[Candidate], shares: Array) -> list[tuple[str, float]]:
+    """The diagnostics of the leading candidate, and of all whose method carries a tenth of the weight."""
+    pairs = [(id(each.diagnostics), each.diagnostics, share) for each, share in zip(ranked, shares, strict=True)]
+    carried: dict[int, float] = defaultdict(float)
+    for key, _, share in pairs:
+        carried[key] += share
+    kept = {key: own for key, own, _ in pairs if carried[key] >= 0.1 or key == pairs[0][0]}
+    return [(name, value) for own in kept.values() for name, value in own.items() if np.isfinite(value)]
 
 
 def _row(candidate: Candidate, output: str, rank: int, weight: float) -> dict:

@@ -28,6 +28,7 @@ from bayes_sysid.support.types import Array
 _CHAINS = 8
 _FROM_PRIOR = 300
 _STAGES = 32
+_ROUNDS = 10  # in which the draws are collected
 _STEPS = 140  # of one chain at one stage, for one input
 _AFFORDABLE = 25_000  # rows times samples; past it the chains take fewer steps
 
@@ -167,11 +168,10 @@ class Population:
                 _copy(self.states[int(values.argmax())]) if lags else s
                 for s, lags in zip(self.states, lagging, strict=True)
             ]
-        rounds = 10
         parts = [
             part
-            for _ in range(rounds)
-            for part in self._advance(self.record, 1.0, 6 * self._steps, DRAWS // (rounds * _CHAINS))[1]
+            for _ in range(_ROUNDS)
+            for part in self._advance(self.record, 1.0, 6 * self._steps, DRAWS // (_ROUNDS * _CHAINS))[1]
         ]
         states = State(*(np.concatenate(group) for group in zip(*(part.states for part in parts), strict=True)))
         sample = Sample(states, np.concatenate([part.amplitudes for part in parts]))
@@ -182,6 +182,17 @@ class Population:
             self._opening + (self._upward + downward) / 2 - self.series.samples * np.log(self.series.output_scale)
         )
         return sample, errors, log_evidence + (self.tails.correction if self.tails else 0.0)
+
+    @staticmethod
+    def r_hat(systems: Transfer) -> float:
+        """The largest, on ranks, of the gains and the noise level of the draws that `finish` gave."""
+        values = np.column_stack([systems.frequency(np.zeros(1))[:, 0, :, 0].real, systems.noise_std])
+        ranks = values.argsort(axis=0).argsort(axis=0).reshape(_ROUNDS, _CHAINS, -1, values.shape[1])
+        return float(
+            np.sqrt(ranks.var(axis=(0, 1, 2)) / ranks.var(axis=(0, 2)).mean(axis=0))[np.ptp(values, 0) > 0].max(
+                initial=1
+            )
+        )
 
     def log_prior(self, structure: Array) -> float:
         """Of one row of `Sample.structures`."""

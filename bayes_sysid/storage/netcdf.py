@@ -52,7 +52,8 @@ def save(post: Posterior, path: PathLike) -> Path:
     with replacing(path) as draft:
         tree = _as_tree(post.contents.portable())
         encoding = {node.path: {name: _encoding(v) for name, v in node.data_vars.items()} for node in tree.subtree}
-        tree.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
+        # Through memory, since HDF5 crashes the interpreter when its own write meets a full disk.
+        draft.write_bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
     return Path(path).expanduser()
 
 
