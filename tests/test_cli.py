@@ -107,7 +107,7 @@ def test_options_become_the_model(options, model):
         (RIG + " --nb 2", 2, "--nb needs a choice of model"),
         (RIG + " --model fir --nf 2", 2, "no --nf"),
         (RIG + " --model fir --kernel XY", 2, "Give one of the names TC"),
-        (RIG + " --model fir --nb -1", 2, "nb must be"),
+        (RIG + " --model fir --nb -1", 2, "--nb: give a whole number"),
         (RIG + " --model arx --noise arma", 2, "noise model of its own"),
         (OE + " --draws 10", 2, "--draws needs --method nuts"),
         (RIG + " --test-fraction 30", 2, "between 0 and 1"),
@@ -219,3 +219,18 @@ def test_the_module_runs_in_an_ascii_terminal_without_a_display(run):
     environment["PYTHONPATH"] = str(Path(bs.__file__).parents[1])
     done = subprocess.run([sys.executable, "-m", "bayes_sysid", *OE.split()], capture_output=True, env=environment)
     assert done.returncode == 0 and b"Wrote rig.png" in done.stdout
+
+
+def test_models_of_different_inputs_are_each_tested_on_their_own(capsys):
+    rng = np.random.default_rng(0)
+    for name in ("a.csv", "b.csv"):
+        u = rng.normal(size=(200, 2))
+        y = np.r_[0, u[:-1] @ [0.3, 1]] + 0.1 * rng.normal(size=200)
+        pd.DataFrame({"u1": u[:, 0], "u2": u[:, 1], "y": y}).to_csv(name, index=False)
+    for name in ("u1", "u2"):
+        data = bs.read("a.csv", inputs=name, outputs="y")
+        bs.FIR(nb=2, nk=1).fit(data, "pem").save(f"{name}.nc")
+    for files in (["u1.nc", "u2.nc"], ["u2.nc", "u1.nc"]):
+        assert main(["compare", *files, "--test", "b.csv", "--json"]) == 0
+        best, other = json.loads(capsys.readouterr().out)
+        assert best["name"] == "u2" and best["simulation_fit"] > 60 > other["simulation_fit"] > -10

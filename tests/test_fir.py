@@ -145,7 +145,7 @@ def test_fit_imports_no_pymc_and_restores_the_thread_settings():
     ("attempt", "message"),
     [
         (lambda: bs.FIR().fit(bs.Data(u=np.ones(120), y=DATA.y)), "constant.*u_before"),
-        (lambda: bs.FIR().fit(bs.Data(u=np.ones(120), y=DATA.y, u_before=1)), "value before the step"),
+        (lambda: bs.FIR().fit(bs.Data(u=np.ones(120), y=DATA.y, u_before=1)), "must be its earlier value"),
         (lambda: bs.FIR().fit(DATA[:3]), "3 measured samples"),
         (lambda: bs.FIR().fit(bs.Data(u=DATA.u, y=np.ones(120))), "shows no response"),
         (lambda: bs.FIR().fit(bs.Data(y=DATA.y)), "needs an input"),

@@ -64,7 +64,7 @@ def test_delay_colour_and_outliers_at_once(messy):
     best = post.candidates.iloc[0]
     assert np.linalg.norm(post.impulse(40).mean - truth) < 0.04 * np.linalg.norm(truth)
     assert best["model"].nk == 8 and "ARMA" in best["description"] and "StudentT" in best["description"]
-    assert post.candidates["weight"].sum() == pytest.approx(1, abs=0.03)
+    assert post.candidates["weight"].sum() == pytest.approx(1)
     assert float(best["model"].fit(messy).gain().median) == pytest.approx(GAIN, rel=0.05)
     with pytest.raises(AttributeError, match="no coefficients"):
         post.coefficients  # noqa: B018

@@ -125,6 +125,14 @@ def test_coarse_readings_are_not_taken_for_outliers():
     assert float(post.gain().median) == pytest.approx(10, rel=0.1)
 
 
+@pytest.mark.parametrize("fit", [bs.FIR(nk=2).fit, partial(bs.identify, progressbar=False)], ids=["FIR", "identify"])
+def test_a_quiet_staircase_is_not_a_record_without_noise(fit):
+    u, truth = np.r_[np.zeros(10), np.ones(90)], np.cumsum(impulse(80, [0, 0, 0.304], [1, -0.9]))
+    post = fit(bs.Data(u=u, y=np.round(20 + signal.lfilter([0, 0, 0.304], [1, -0.9], u), 1), u_before=0))
+    assert float(post.idata.posterior["noise_std"].min()) >= 0.0288
+    assert inside(post.step(80), truth, 0.95)[2:40].mean() > 0.8
+
+
 def test_an_input_without_effect_shrinks_and_outputs_share_a_call():
     first, second = running(0), running(1)
     data = bs.Data(u=np.c_[first.u, second.u], y=np.c_[first.y, second.y])

@@ -116,8 +116,9 @@ def test_nuts_agrees_with_fit_and_serves_arviz():
     np.testing.assert_array_equal(bs.load(post.save("sampled.nc")).step(5).draws, post.step(5).draws)
 
     loo = az.loo(post.idata, pointwise=True)
-    for method in ("bayes", "evidence"):
-        assert az.loo(MODEL.fit(DATA, method).idata).elpd == pytest.approx(loo.elpd, abs=2.0)
+    assert az.loo(MODEL.fit(DATA).idata).elpd == pytest.approx(loo.elpd, abs=1.0)
+    optimism = az.loo(MODEL.fit(DATA, "evidence").idata).elpd - loo.elpd
+    assert 0 < optimism < 4  # about one for each hyperparameter that was fitted to every sample
     for left_out in (0, 17, 50, 79):
         y = np.where(np.arange(80) == left_out, np.nan, DATA.y)
         refit = MODEL.fit(bs.Data(u=DATA.u, y=y, u_before=0))

@@ -15,6 +15,7 @@ from bs4 import BeautifulSoup
 import bayes_sysid as bs
 from bayes_sysid.plots.bands import Band, plot_bands
 from bayes_sysid.report import wording
+from tests.plants import record
 from tests.posteriors import INPUTS, KINDS, OUTPUTS, TEST, TRAIN, fitted
 
 
@@ -126,3 +127,23 @@ def test_a_band_that_explodes_does_not_flatten_its_median():
         x, [Band(middle, middle - 0.01, middle + 1e-3 * 1.2**x, "", "")], 1, "", "", ("linear",) * 2, None
     )
     assert 1 < panel.get_ylim()[1] < 4
+
+
+def test_fitted_samples_are_recognised_in_a_record_of_their_own():
+    assert wording.share_samples(TRAIN, bs.Data(u=TRAIN.u[40:], y=TRAIN.y[40:]))
+    assert not wording.share_samples(TRAIN, bs.Data(u=TEST.u, y=TEST.y))
+
+
+@pytest.mark.parametrize(
+    ("b", "f", "delay", "constant"),
+    [
+        ([0] * 11 + [0.2], [1, -np.exp(-0.2)], 11, 5),
+        ([0, 0.286, -0.278], [1, -1.5867, 0.5945], 1, 50),
+        ([0, 0.2], [1, -1.7, 0.9604], 1, 49.5),
+    ],
+    ids=["late lag", "fast and slow", "resonant"],
+)
+def test_delay_and_time_constant_are_the_plants(b, f, delay, constant):
+    model = bs.FIR(nb=60, nk=1) if delay > 1 else bs.OE(nb=2, nf=2, nk=1)
+    table = model.fit(record(samples=1000, b=b, f=f, std=0.001)).characteristics()["median"]
+    assert table["delay"] == delay and table["time constant"] == pytest.approx(constant, rel=0.05)

@@ -119,18 +119,6 @@ def test_the_stored_file_of_version_1_gives_its_figures():
     assert STORED.stat().st_size < 150_000
 
 
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(monkeypatch):
-    def full_disk(self, path, **options):
-        path.write_bytes(b"half")
-        raise OSError("No space left on device")
-
-    Path("post.nc").write_text("old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        fitted("pem").save("post.nc")
-    assert (os.listdir(), Path("post.nc").read_text()) == (["post.nc"], "old")
-
-
 def test_a_class_that_is_not_listed_is_not_saved():
     @dataclass(frozen=True, eq=False)
     class Own(Transfer):
@@ -209,3 +197,16 @@ def test_a_file_that_names_an_unlisted_class_is_refused():
         file["bayes_sysid/manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
     with pytest.raises(bs.DataError, match=r"unknown class 'fractions\.Fraction'"):
         bs.load("post.nc")
+
+
+def test_a_full_disk_is_an_error_and_no_crash():
+    resource = pytest.importorskip("resource")
+    post, before = fitted(next(iter(KINDS))), resource.getrlimit(resource.RLIMIT_FSIZE)
+    post.save("kept.nc")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, before[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            post.save("kept.nc")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert os.listdir() == ["kept.nc"] and bs.load("kept.nc").method == post.method

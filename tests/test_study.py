@@ -285,3 +285,24 @@ def test_an_executor_gives_the_same_fleet(executor):
 def test_bad_input_is_explained(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+ORDERS = {"nb": 2}
+
+
+def configured(data):
+    return next(bs.FIR(nb=ORDERS["nb"], nk=nk) for nk in [1]).fit(data, "pem")
+
+
+def test_a_checkpoint_sees_settings_that_an_estimator_names(monkeypatch):
+    call = partial(study.run, {"configured": configured}, SCENARIOS, 1, checkpoint="study.jsonl")
+    call()
+    monkeypatch.setitem(ORDERS, "nb", 5)
+    with pytest.raises(ValueError, match="configured"):
+        call()
+
+
+def test_noise_is_no_copy_of_an_input_with_its_seed():
+    u = study.white(2000)
+    noise = study.add_noise(u, 1) - u
+    assert np.abs(np.correlate(noise, u[5:-5]) / 2000).max() < 0.1

@@ -205,4 +205,5 @@ class Drawn:
         ):
             terms = problem.leave_one_out(values, coefficients, integrate)
             parts.append(np.broadcast_to(terms, (count, terms.shape[-1])))
-        return np.concatenate(parts)[self.order]
+        # For the same reason a sample that no parameter touches is set a hair apart from draw to draw.
+        return np.concatenate(parts)[self.order] + np.linspace(0, 1e-10, len(self.order))[:, None]

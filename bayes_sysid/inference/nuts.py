@@ -14,7 +14,7 @@ import pymc as pm
 from bayes_sysid.inference.declaration import declare_parameters, log_likelihood, target_of
 from bayes_sysid.inference.mixture import Mixture, Point, suffixes
 from bayes_sysid.inference.operation import Target
-from bayes_sysid.support.progress import waiting
+from bayes_sysid.support.progress import progress, waiting
 from bayes_sysid.support.types import Array, Values
 
 _COMPILED: dict[Any, Any] = {}
@@ -98,8 +98,14 @@ def run(
     def start(seed: int) -> Array:
         return starts[np.random.default_rng(seed).integers(len(starts))].copy()
 
+    compiled = replace(_compile(targets, show), initial_point_func=start)
+    bar = progress("Sampling", total=chains * (draws + tune), show=show)  # nutpie's own needs a terminal or a notebook
+
+    def advance(states: list[Any]) -> None:
+        bar.update(sum(state.finished_draws for state in states) - bar.n)
+
     sampler = nutpie.sample(
-        replace(_compile(targets, show), initial_point_func=start),
+        compiled,
         draws=draws,
         tune=tune,
         chains=chains,
@@ -108,7 +114,9 @@ def run(
         target_accept=target_accept,
         adaptation="low_rank" if starts.shape[1] < 50 else "diag",
         save_warmup=False,
-        progress_bar=show,
+        progress_bar=False,
+        progress_callback=advance if show else None,
+        progress_rate=500,
         blocking=False,
     )
     try:
@@ -116,6 +124,8 @@ def run(
     except BaseException:  # nutpie's blocking call would answer Ctrl-C with half a posterior
         sampler.cancel()
         raise
+    finally:
+        bar.close()
     posterior = trace["posterior"].to_dataset()[list(_named(targets))]
     values = []
     for target, suffix in zip(targets, suffixes(len(targets)), strict=True):

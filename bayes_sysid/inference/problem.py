@@ -16,6 +16,11 @@ from bayes_sysid.priors import Hyperparameter, Normal, Prior
 from bayes_sysid.support.types import Array, Values
 
 
+def sampling_effort(samples: int) -> int:
+    """The `effort` where the response depends on the points alone, and each point costs a pass over the samples."""
+    return int(np.clip(2_000_000 // samples, Likelihood.effort, 600))
+
+
 class Likelihood(ABC):
     """A log likelihood of named parameters. `values` hold the free ones, in the user's units."""
 

@@ -33,10 +33,10 @@ FEWEST_EFFECTIVE = 25
 
 
 @contextmanager
-def working(description: str, show: bool = True) -> Iterator[None]:
+def working(description: str, show: bool = True) -> Iterator[Any]:
     """The setting for numerical work. Overflow at a poor trial point is expected, and shows as a density of zero."""
-    with one_blas_thread(), np.errstate(all="ignore"), waiting(description, show):
-        yield
+    with one_blas_thread(), np.errstate(all="ignore"), waiting(description, show) as clock:
+        yield clock
 
 
 def announce(contents: Contents) -> Posterior:

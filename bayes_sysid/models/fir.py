@@ -189,8 +189,12 @@ class FIR(TransferModel):
             return longest
         rival = FIR(noise=noises.ARMA(2), offset=self.offset)
         found = rival._peak(own := rival._setting(setting.series, setting.delays, list(setting.knots)), {})
-        is_better = rival.structure(own).evaluate(found)[0] > white.evaluate(values)[0] + 10
-        return max(rival._lengths(own, found, longest)) if is_better else longest
+        coloured = rival.structure(own)
+        errors = residuals.clipped(coloured.innovations(found))
+        # Ringing between the pilot's knots colours the residuals too, but leaves them following the input.
+        is_missed = any(residuals.with_past_input(errors, u, _KNOTS).p_value < 1e-6 for u in setting.series.inputs)
+        is_better = coloured.evaluate(found)[0] > white.evaluate(values)[0] + 10
+        return max(rival._lengths(own, found, longest)) if is_better and not is_missed else longest
 
     def _lengths(self, setting: Setting, values: Values, longest: int) -> list[int]:
         """For each input, the lag past which its prior has under 0.5% of its area and nothing the data could see."""

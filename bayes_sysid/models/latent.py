@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from bayes_sysid import noise, priors
 from bayes_sysid.data.channels import Channels
-from bayes_sysid.inference.problem import Likelihood, Problem
+from bayes_sysid.inference.problem import Likelihood, Problem, sampling_effort
 from bayes_sysid.lti.statespace import System, propagate
 from bayes_sysid.models import terms
 from bayes_sysid.models.base import Offset
@@ -21,7 +21,6 @@ from bayes_sysid.posterior.statespace import Realisations
 from bayes_sysid.priors import Hyperparameter, Normal
 from bayes_sysid.solvers.filtering import Filtered, Unknowns
 from bayes_sysid.solvers.panel import Panel
-from bayes_sysid.solvers.series import SEARCHED
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.linalg import factor
@@ -83,8 +82,6 @@ class Frame:
 
 
 class Latent(Problem):
-    effort = 600
-
     def __init__(self, form: Form, frame: Frame) -> None:
         super().__init__()
         self.form, self.frame, self.panel = form, frame, frame.panel
@@ -114,9 +111,9 @@ class Latent(Problem):
             self.priors["weights"] = priors.Mixing("nu", (outputs * len(panel),))
             self.coords["weights"] = {"innovation": np.arange(outputs * len(panel))}
         self._log_units = float(panel.scored.sum(axis=0) @ np.log(panel.scale))
-        self._floor = noise.FLOOR * ("noise_std" in self.priors)
-        if len(panel) > SEARCHED:
-            self.effort = 200
+        rounding = [each.rounding for each in panel.series] / panel.scale
+        self._floor = np.maximum(noise.FLOOR, rounding * (not frame.flat)) * ("noise_std" in self.priors)
+        self.effort = sampling_effort(len(panel))
 
     def _per_output(self, name: str, given: Hyperparameter, default: Normal) -> None:
         if len(self.panel.series) == 1:

@@ -89,7 +89,7 @@ def _check_inputs(inputs: Array, levels: Array, lengths: Array, records: list[Da
             remedy = (
                 "If it stepped to this value at the first sample, give its earlier value as u_before."
                 if any(record.u_before is None for record in records)
-                else "u_before is that same value: give the value before the step."
+                else "If it stepped at the first sample, u_before must be its earlier value."
             )
             raise DataError(
                 f"The input {name!r} is constant ({levels[index, 0]:g}), so its effect cannot be seen. {remedy} "

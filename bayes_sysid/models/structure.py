@@ -210,7 +210,10 @@ class Structure(Problem):
     def variables(self, drawn: Ensemble, coefficients: Array) -> dict[str, Table]:  # type: ignore[override]
         assert isinstance(drawn, Transfer)
         levels = coefficients[:, self.design.size - self.design.local_size - 1 :]
-        return systems.variables(drawn, self.design, levels, self.response, self.has_offset, self.open_delays)
+        found = systems.variables(drawn, self.design, levels, self.response, self.has_offset, self.open_delays)
+        return found | (
+            {"noise_std": Table(drawn.noise_std, {})} if "noise_std" in self.priors else {}
+        )  # with its floor
 
     def innovations(self, values: Values) -> Array:
         """At the posterior mean, in the output's units, and NaN where not scored. Student-t weights are taken out."""

@@ -107,7 +107,7 @@ def add_noise(structure: Structure, innovations: noise.Innovations, integrated: 
     if integrated:
         structure.d = Formula(lambda xp, values: np.convolve(d(values), DIFFERENCE), d.names)
     structure.parameter("noise_std", setting.std or innovations.std, noise.std_prior(series.output_scale))
-    floor = noise.FLOOR * series.output_scale * ("noise_std" in structure.priors)
+    floor = max(noise.FLOOR * series.output_scale, series.rounding) * ("noise_std" in structure.priors)
     structure.std = Formula(lambda xp, values: np.sqrt(values["noise_std"] ** 2 + floor**2), ("noise_std",))
     if setting.latent and isinstance(innovations, noise.StudentT):
         structure.parameter("nu", innovations.nu, noise.NU)

@@ -15,7 +15,7 @@ from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.record import Data
 from bayes_sysid.inference.mixture import Mixture, Plan
 from bayes_sysid.inference.peaks import climb, find_peaks
-from bayes_sysid.inference.problem import Alternative, Problem, Space
+from bayes_sysid.inference.problem import Alternative, Problem, Space, sampling_effort
 from bayes_sysid.inference.tails import Tails, fit_tails
 from bayes_sysid.kernels import Kernel, as_kernel
 from bayes_sysid.lti.knots import areas
@@ -28,7 +28,7 @@ from bayes_sysid.models.preparation import check_delays, prepare
 from bayes_sysid.models.structure import Setting, Structure
 from bayes_sysid.posterior.contents import Contents
 from bayes_sysid.priors import Hyperparameter, is_symbolic
-from bayes_sysid.solvers.series import SEARCHED, Series
+from bayes_sysid.solvers.series import Series
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array, Values
@@ -129,7 +129,7 @@ class TransferModel(Model):
         )
         structure.is_linear = not (orders["A"] or any(orders["F"]) or any(block.mean for block in structure.shared))
         if structure.denominators or structure.a.names or any(block.mean for block in structure.shared):
-            structure.effort = 600 if len(series) <= SEARCHED else 128  # the response then depends on the points alone
+            structure.effort = sampling_effort(len(series))
         if not structure.marginal.is_reduced and structure.design.size * len(series) > limits.REGRESSOR_VALUES:
             raise DataError(
                 f"This model needs {structure.design.size} regressors of {len(series)} samples in memory, and "

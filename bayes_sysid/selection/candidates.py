@@ -33,15 +33,16 @@ from bayes_sysid.support.types import Array
 _MODAL, _KERNEL, _POLYNOMIAL, _HEAVY_TAILS = 0.5, 0.25, 0.25, 0.5
 _KERNELS = (kernels.DC(), kernels.SS(), kernels.Oscillating(), kernels.TC() + kernels.Oscillating())
 _ORDERS = 10
+_LONG = 5000  # samples
 _HOPELESS = 12.0  # a family whose first member is this far behind in log evidence gets no more time
 _WORTH_INTEGRATING = 4.0
 _MOST_DOUBT = 6.0
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
     model: TransferModel
-    status: str
+    status: str = ""
     order: int | None = None
     description: str = ""
     log_prior: float = 0.0
@@ -81,7 +82,7 @@ class Search:
         self._structure: Array | None = None
         self._modal_mass: float | None = None
         self._doubt = 0.0
-        with self._guarded(OE(offset=offset) if self._inputs else ARMA(offset=offset), "sums of modes"):
+        with self._guarded(Candidate((OE if self._inputs else ARMA)(offset=offset), description="sums of modes")):
             self._modal()
         if self._inputs:
             self._kernels()
@@ -89,12 +90,15 @@ class Search:
         self._integrate()
 
     @contextmanager
-    def _guarded(self, model: TransferModel, description: str = "") -> Iterator[None]:
+    def _guarded(self, candidate: Candidate) -> Iterator[None]:
+        """If the block fails, the candidate is listed with the reason."""
         try:
             yield
         except Exception as error:  # one candidate's failure must not cost the others
             kind = "skipped" if isinstance(error, DataError) else "failed"
-            self.candidates.append(Candidate(model, f"{kind}: {error or type(error).__name__}", None, description))
+            candidate.status = f"{kind}: {str(error) or type(error).__name__}"
+            if candidate not in self.candidates:
+                self.candidates.append(candidate)
         self._tick()
 
     @property
@@ -175,7 +179,10 @@ class Search:
             else:
                 model = ARMA(na=int(nd), nc=int(nc), noise=self._noise(0, 0, heavy), offset=self.offset)
             candidate = Candidate(
-                model, "screened on a part of the record", int(orders.sum()), f"{model!r} as a sum of modes"
+                model,
+                "screened on a part of the record",
+                int(orders.sum() if inputs else max(nd, nc)),
+                f"{model!r} as a sum of modes",
             )
             if self._part is self.series:
                 log_prior = population.log_prior(structure)
@@ -201,7 +208,7 @@ class Search:
         self, model: TransferModel, log_prior: float, order: int | None, like: Plan | None = None
     ) -> Candidate | None:
         """Laplace's estimate of the evidence. `like` is a plan whose lengths and weights to take over."""
-        with self._guarded(model):
+        with self._guarded(Candidate(model)):
             if model.unknowns(self._inputs) + 3 > self.series.samples:
                 raise DataError("too few samples")
             if like is None:
@@ -228,10 +235,15 @@ class Search:
 
     def _kernels(self) -> None:
         shared, log_prior = self._shared(_KERNEL / (1 + len(_KERNELS)))
+        if len(self.series) > _LONG and isinstance(colour := shared.get("noise"), noise.ARMA) and colour.nc:
+            shared["noise"] = noise.ARMA(colour.nd + 2 * colour.nc, 0, colour.innovations)  # so the data reduce once
         first = self._try(FIR(kernel=kernels.TC(), **shared), log_prior, None)
         for kernel in _KERNELS:
             model = FIR(kernel=kernel, **shared)
-            if first is None or first.plan is None or not self._is_hopeful(first):
+            if first is None or first.plan is None:
+                self.candidates.append(Candidate(model, "skipped: it starts from the TC kernel's fit"))
+                continue
+            if not self._is_hopeful(first):
                 self.candidates.append(Candidate(model, "skipped: the TC kernel was far behind"))
                 continue
             knots = as_structure(first.plan.best[0]).setting.knots
@@ -257,7 +269,7 @@ class Search:
         part, criteria = replace(self._part, weights=self._tails.gaussian_weights if self._tails else None), []
         for order in range(1, _ORDERS + 1):
             criteria.append(np.inf)
-            with self._guarded(model := make(order)):
+            with self._guarded(Candidate(model := make(order))):
                 if order > 1 and model.unknowns(self._inputs) > part.samples / 4:
                     break
                 criteria[-1] = model.bic(part)
@@ -275,7 +287,7 @@ class Search:
                 averaged and self.log_weight(candidate) < log_sum(np.array(averaged)) - _WORTH_INTEGRATING
             ):
                 continue
-            with self._guarded(candidate.model):
+            with self._guarded(candidate):
                 mixture = Mixture.integrated(candidate.plan)
                 candidate.status = "averaged" if mixture.effective >= FEWEST_EFFECTIVE else "averaged, roughly"
                 candidate.log_evidence = mixture.log_evidence

@@ -19,7 +19,6 @@ from bayes_sysid.posterior.result import Posterior
 from bayes_sysid.selection.candidates import Candidate, Search
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.lazy import Lazy
-from bayes_sysid.support.progress import progress
 from bayes_sysid.support.types import Array
 
 _WORST = {"effective_points": min}  # of any other diagnostic, the largest
@@ -57,17 +56,16 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
     tiles: list[Tile] = []
     checks: list[tuple[str, float]] = []
     rows, models, notes, weights, log_evidence = [], [], [], [], 0.0
-    with working("", show=False), progress("Identifying", show=progressbar) as bar:
+    with working("Identifying", progressbar) as clock:
         for output, own in enumerate(series):
-            bar.set_description_str(f"Identifying output {output + 1} of {len(series)}", refresh=False)
-            search = Search(own, output, channels, offset, bar.update)
+            clock.set_description_str(f"Identifying output {output + 1} of {len(series)}", refresh=False)
+            search = Search(own, output, channels, offset, clock.update)
             ranked, shares, total = _weigh(search)
             found = _tiles(ranked, shares, output)
             tiles, log_evidence = tiles + found, log_evidence + total
-            for rank, (candidate, share) in enumerate(zip(ranked, shares, strict=True), 1):
-                if share >= _LISTED or not candidate.description or rank <= 20 or candidate.status.startswith("failed"):
-                    rows.append(_row(candidate, channels.outputs[output], rank, share))
-                    models.append(candidate.model)
+            for rank, (candidate, share) in enumerate(_listed(ranked, shares), 1):
+                rows.append(_row(candidate, channels.outputs[output], rank, share))
+                models.append(candidate.model)
             checks += _checks(ranked, shares)
             notes += _advise(search, ranked[0], most_typical(found, 500), channels)
             weights.append(ranked[0].tails.weights if ranked[0].tails else np.where(own.scored, 1.0, np.nan))
@@ -94,6 +92,19 @@ def _weigh(search: Search) -> tuple[list[Candidate], Array, float]:
     masses = np.array([each.log_mass if each.draw else -np.inf for each in ranked])
     weights = np.array([search.log_weight(each) if each.draw else -np.inf for each in ranked])
     return ranked, normalised(weights), log_sum(masses)
+
+
+def _listed(ranked: list[Candidate], shares: Array) -> list[tuple[Candidate, float]]:
+    """With the many light sums of modes as one last entry."""
+    listed: list[tuple[Candidate, float]] = []
+    light: list[tuple[Candidate, float]] = []
+    for place, (candidate, share) in enumerate(zip(ranked, shares, strict=True)):
+        is_light = candidate.description and share < _LISTED and place >= 20 and "failed" not in candidate.status
+        (light if is_light else listed).append((candidate, share))
+    if not light:
+        return listed
+    rest = Candidate(light[0][0].model, light[0][0].status, description=f"{len(light)} other sums of modes")
+    return [*listed, (rest, sum(share for _, share in light))]
 
 
 def _checks(ranked: list[Candidate], shares: Array) -> list[tuple[str, float]]:

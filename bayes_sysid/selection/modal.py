@@ -108,8 +108,9 @@ class Population:
         variances = np.ones(len(series)) if weights is None else 1 / weights
         arrays = (*signals, series.observed, series.scored, variances, series.bounds, series.settled)
         offset = terms.OFFSET_WIDTH**2 * bool(self.offset)
+        floor = float(max(series.rounding / series.output_scale, modes.FLOOR))
         known = std and max(std / series.output_scale, modes.FLOOR)
-        return Record(*map(np.ascontiguousarray, arrays), offset, self.offset == "each", float(known))  # type: ignore[call-arg, arg-type]
+        return Record(*map(np.ascontiguousarray, arrays), offset, self.offset == "each", float(known), floor)  # type: ignore[call-arg, arg-type]
 
     def _advance(
         self, record: Record, power: float, steps: int, keep: int = 0
@@ -231,7 +232,7 @@ class Population:
             for at, first in ((modes.NC, modes.C_FIRST), (modes.ND, modes.D_FIRST))
         )
         drawn = {
-            "noise_std": series.output_scale * np.hypot(np.exp(own[:, modes.LEVEL]), modes.FLOOR),
+            "noise_std": series.output_scale * np.hypot(np.exp(own[:, modes.LEVEL]), self.record.floor),
             "nu": np.full(count, np.inf),
         }
         drawn = self.tails.draw(count, rng) if self.tails else drawn

@@ -39,6 +39,7 @@ class Record(NamedTuple):
     own_offsets: bool
     known_std: float
     """Zero if it is to be estimated."""
+    floor: float
 
 
 class State(NamedTuple):
@@ -187,7 +188,7 @@ def place(record: Record, state: State, work: Work, slot: int, slots: int) -> No
 
 @jit
 def noise_std(record: Record, state: State) -> float:
-    return record.known_std if record.known_std else np.sqrt(np.exp(2 * state.noise[LEVEL]) + FLOOR**2)
+    return record.known_std if record.known_std else np.sqrt(np.exp(2 * state.noise[LEVEL]) + record.floor**2)
 
 
 @jit

@@ -66,8 +66,30 @@ class Series:
     @cached_property
     def resolution(self) -> float:
         """The step between the sensor's readings, if they often repeat, and else zero."""
-        steps = np.abs(np.diff(self.y[self.observed]))
+        steps = self._steps
         return float(np.quantile(steps[steps > 0], 0.1)) if 0.02 < np.mean(steps == 0) < 1 else 0.0
+
+    @cached_property
+    def _steps(self) -> Array:
+        part = self.excerpt()
+        return np.abs(np.diff(part.y[part.observed]))
+
+    @cached_property
+    def rounding(self) -> float:
+        """The standard deviation of the sensor's rounding, if the output is a staircase of its steps, and else zero.
+
+        A quiet staircase can be fitted exactly, which would pass for a record without noise.
+        """
+        if not self.resolution:
+            return 0.0
+        steps = self._steps / self.resolution
+        moves, treads = steps[steps > 0], np.count_nonzero((steps[:-1] > 0) & (steps[1:] == 0))
+        is_staircase = treads >= 4 and np.median(moves) < 2.5 and np.quantile(np.abs(moves - moves.round()), 0.9) < 0.15
+        return (
+            self.resolution / np.sqrt(12)
+            if is_staircase and np.ptp(self.y[self.observed]) > 8 * self.resolution
+            else 0.0
+        )
 
     @cached_property
     def opens_with_step(self) -> bool:

@@ -59,10 +59,7 @@ def save(post: Posterior, path: PathLike) -> Path:
 
 def _encoding(variable: Any) -> dict[str, Any]:
     """Compression also gives every chunk a checksum."""
-    encoding: dict[str, Any] = {"zlib": True, "complevel": 1, "shuffle": True}
-    if variable.dims == ("chain", "draw", "observation"):  # draws repeat, and zlib sees that only from close by
-        encoding |= {"shuffle": False, "chunksizes": (*variable.shape[:2], min(variable.shape[2], 2))}
-    return encoding if variable.size else {}
+    return {"zlib": True, "complevel": 1, "shuffle": True} if variable.size else {}
 
 
 def _legal(names: Iterable[str]) -> dict[str, str]:

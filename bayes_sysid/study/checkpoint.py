@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import hashlib
 import json
 import os
@@ -111,12 +112,30 @@ def _describe(value: Any, depth: int = 0) -> Any:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
+def _names(code: CodeType) -> set[str]:
+    """With those of the lambdas and generators inside it."""
+    return set(code.co_names).union(*(_names(each) for each in code.co_consts if isinstance(each, CodeType)))
+
+
 def _function_parts(function: FunctionType) -> list[Any]:
-    """Its code, and the values that it takes from around it. Other functions that it calls by name are not followed."""
+    """Its code, and the values that it takes from around it. Other functions that it calls by name are not followed.
+
+    A container of a kind that it writes to is taken for its log, and left out.
+    """
     if (function.__module__ or "").startswith("bayes_sysid"):
         return [function.__qualname__]
-    named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
-    plain = (int, float, str, tuple, np.generic, np.ndarray)
-    settings = {name: value for name, value in named.items() if isinstance(value, plain) or hasattr(value, "fit")}
+    named = {name: function.__globals__.get(name) for name in _names(function.__code__)}
+    plain = (int, float, str, tuple, list, set, dict, np.generic, np.ndarray, partial)
+    settings = {
+        name: value
+        for name, value in named.items()
+        if isinstance(value, plain)
+        or hasattr(value, "fit")
+        or type(value).__module__.startswith(("bayes_sysid", "pytensor"))
+    }
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+    stores = any(step.opname == "STORE_SUBSCR" for step in dis.get_instructions(function))
+    logs = (list, set) * bool({"append", "extend", "add"} & set(named)) + (dict, list) * stores
+    settings = {name: value for name, value in settings.items() if not isinstance(value, logs)}
+    enclosed = [value for value in enclosed if not isinstance(value, logs)]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, enclosed, settings]

@@ -160,7 +160,7 @@ def add_noise(y: Any, snr: float, seed: Seed = 0, *, colour: Plant | None = None
     snr : float
         The variance of `y` over that of the noise: a ratio, not decibels. ``np.inf`` adds none.
     seed : int or Generator, default 0
-        Use another than the input's, or the noise repeats the input.
+        The noise is independent of an input with the same seed.
     colour : Plant, optional
         The stable filter H that shapes the noise. Its gain does not matter. By default the noise is white.
 
@@ -181,7 +181,8 @@ def add_noise(y: Any, snr: float, seed: Seed = 0, *, colour: Plant | None = None
     check_noise(snr, colour)
     colour = colour or Plant(B=[1])
     run_in = colour.memory()
-    noise = colour.simulate(white(run_in + len(y), seed))[run_in:] / np.linalg.norm(colour.impulse(run_in))
+    stream = seed if isinstance(seed, np.random.Generator) else np.random.default_rng(seed).spawn(1)[0]
+    noise = colour.simulate(white(run_in + len(y), stream))[run_in:] / np.linalg.norm(colour.impulse(run_in))
     return y + np.sqrt(y.var() / snr) * noise
 
 

@@ -13,9 +13,7 @@ _PATIENCE = 2.0  # seconds
 
 def progress(description: str, items: Iterable[Any] | None = None, total: int | None = None, show: bool = True) -> tqdm:
     """A bar on standard error, to iterate over or to use as a context manager."""
-    shape = "{desc}: {elapsed}, step {n}" if items is None and total is None else None
     return tqdm(
-        bar_format=shape,
         iterable=items,
         desc=description,
         total=total,
@@ -27,12 +25,18 @@ def progress(description: str, items: Iterable[Any] | None = None, total: int | 
     )
 
 
+class _Clock(tqdm):
+    @property
+    def format_dict(self) -> dict[str, Any]:
+        return super().format_dict | {"steps": f", step {self.n}" if self.n else ""}
+
+
 @contextmanager
-def waiting(description: str, show: bool = True) -> Iterator[None]:
-    """Show the time that passes during work whose length is unknown."""
+def waiting(description: str, show: bool = True) -> Iterator[tqdm]:
+    """Show the time that passes during work whose length is unknown, and any steps that the clock is told of."""
     done = threading.Event()
-    options = {"delay": _PATIENCE, "leave": False, "bar_format": "{desc}: {elapsed}", "miniters": 0}
-    with tqdm(desc=description, disable=not show, file=sys.stderr, **options) as clock:
+    options = {"delay": _PATIENCE, "leave": False, "bar_format": "{desc}: {elapsed}{steps}", "miniters": 0}
+    with _Clock(desc=description, disable=not show, file=sys.stderr, mininterval=0.9, **options) as clock:
 
         def tick() -> None:
             while not done.wait(1.0):
@@ -41,7 +45,7 @@ def waiting(description: str, show: bool = True) -> Iterator[None]:
         ticker = threading.Thread(target=tick, daemon=True)
         ticker.start()
         try:
-            yield
+            yield clock
         finally:
             done.set()
             ticker.join()
