@@ -1,6 +1,6 @@
 """What the data hold against a fitted model, in plain words and with the call that mends it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -42,17 +42,18 @@ def on_residuals(
             f"so the bands are too narrow. {remedy}{OR_IDENTIFY}."
         )
     for u, source, delay in zip(series.absolute_inputs(), channels.inputs, delays, strict=True):
-        if (not_white or not coloured or delay == 0) and residuals.feedback(errors, u).exceeds():
+        tests = residuals.InputTests(errors, u)
+        if (not_white or not coloured or delay == 0) and tests.feedback.exceeds():
             notes.append(
                 f"{source!r} reacts to earlier disturbances of {name!r}: the record looks logged under feedback, which "
                 "biases this model. Model the noise and rule out lag 0, as in bs.ARMAX(na=2, nb=2, nc=2, nk=1)."
             )
-        elif (lag := residuals.strongest_lag(errors, u)) and lag >= _NEAR:
+        elif (lag := tests.strongest_lag()) and lag >= _NEAR:
             notes.append(
                 f"The residuals of {name!r} follow {source!r} {lag} samples later, which this model does not reach. "
                 f"Give nk={lag} or a little less."
             )
-        elif not not_white and (test := residuals.with_past_input(errors, u, _NEAR)).exceeds():
+        elif not not_white and (test := tests.past(_NEAR)).exceeds():
             notes.append(
                 f"The residuals of {name!r} still follow {source!r}, so part of the response is missed. "
                 f"Raise the orders or try another delay{OR_IDENTIFY}.{residuals.UNLESS_CONTROLLED * test.is_instant}"
@@ -124,12 +125,14 @@ def on_settling(system: Ensemble, series: Series, name: str) -> list[str]:
     ]
 
 
-def on_truncation(response: Array, root: Array, areas: Array, name: str) -> list[str]:
+def on_truncation(response: Array, covariance_root: Callable[[], Array], areas: Array, name: str) -> list[str]:
     """For FIR coefficients with this root of their covariance, a last stretch that is clearly not zero."""
     last = slice(-max(len(response) // 10, 1), None)
-    size, spread = np.sqrt(np.mean(response[last] ** 2)), np.sqrt((root[last] ** 2).sum(axis=1).mean())
+    if (size := np.sqrt(np.mean(response[last] ** 2))) < 0.03 * np.abs(response).max():
+        return []
+    spread = np.sqrt(((root := covariance_root())[last] ** 2).sum(axis=1).mean())
     tail_area, tail_spread = abs(areas[last] @ response[last]), np.linalg.norm(areas[last] @ root[last])
-    if not (size > 2.5 * spread or tail_area > 4 * tail_spread) or size < 0.03 * np.abs(response).max():
+    if not (size > 2.5 * spread or tail_area > 4 * tail_spread):
         return []
     return [
         f"The response of {name!r} has not died out at its last coefficient, so it is cut short. "

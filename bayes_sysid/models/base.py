@@ -22,7 +22,7 @@ from bayes_sysid.support import limits
 from bayes_sysid.support.compiled import one_blas_thread
 from bayes_sysid.support.errors import ModelWarning, warn
 from bayes_sysid.support.lazy import Lazy
-from bayes_sysid.support.progress import waiting
+from bayes_sysid.support.progress import Clock, waiting
 from bayes_sysid.support.types import Array
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ FEWEST_EFFECTIVE = 25
 
 
 @contextmanager
-def working(description: str, show: bool = True) -> Iterator[Any]:
+def working(description: str, show: bool = True) -> Iterator[Clock]:
     """The setting for numerical work. Overflow at a poor trial point is expected, and shows as a density of zero."""
     with one_blas_thread(), np.errstate(all="ignore"), waiting(description, show) as clock:
         yield clock

@@ -192,7 +192,7 @@ class FIR(TransferModel):
         coloured = rival.structure(own)
         errors = residuals.clipped(coloured.innovations(found))
         # Ringing between the pilot's knots colours the residuals too, but leaves them following the input.
-        is_missed = any(residuals.with_past_input(errors, u, _KNOTS).p_value < 1e-6 for u in setting.series.inputs)
+        is_missed = any(residuals.InputTests(errors, u).past(_KNOTS).p_value < 1e-6 for u in setting.series.inputs)
         is_better = coloured.evaluate(found)[0] > white.evaluate(values)[0] + 10
         return max(rival._lengths(own, found, longest)) if is_better and not is_missed else longest
 

@@ -188,7 +188,10 @@ class Structure(Problem):
         values = space.values(space.position(guess))
         for _ in range(2):
             misfit = self.marginal.evaluate(self.arguments(values))[1].misfit
+            earlier = values["noise_std"]
             values["noise_std"] = max(np.sqrt(misfit / self.series.samples), noise.FLOOR * self.series.output_scale)
+            if 0.5 < values["noise_std"] / earlier < 2:
+                break
         return values
 
     def conditional(self, values: Values) -> tuple[Array, Array]:

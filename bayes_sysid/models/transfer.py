@@ -188,12 +188,16 @@ class TransferModel(Model):
 
     def _advise(self, channels: Channels, output: int, problem: Problem, values: Values) -> list[str]:
         structure, name = as_structure(problem), channels.outputs[output]
-        series, (mean, root) = structure.series, structure.conditional(values)
+        series, mean = structure.series, structure.evaluate(values)[1]
+
+        def root(rows: slice) -> Array:
+            return structure.conditional(values)[1][rows]
+
         notes = advice.on_settling(structure.systems(values, mean[None]), series, name)
         edges = np.cumsum([0, *map(len, structure.setting.knots)])
         for knots, start, stop in zip(structure.setting.knots, edges, edges[1:], strict=False):
             if self.response == "g" and not notes:
-                notes += advice.on_truncation(mean[start:stop], root[start:stop], areas(knots), name)
+                notes += advice.on_truncation(mean[start:stop], partial(root, slice(start, stop)), areas(knots), name)
         part = series.excerpt()
         if structure.std(structure.fixed | values) > 1e-6 * series.output_scale:  # else the residuals are rounding
             examined = structure if part is series else structure.changed(series=part)

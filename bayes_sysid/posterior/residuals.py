@@ -1,5 +1,6 @@
 """Tests on residuals. NaN marks a sample that is left out."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +34,8 @@ class Correlation(NamedTuple):
 def _standardised(signal: Array) -> tuple[Array, Array]:
     """Zero mean and unit variance, with zeros for NaN; and which samples are there."""
     seen = ~np.isnan(signal)
-    count = max(np.count_nonzero(seen), 1)
-    centred = np.where(seen, signal - np.nansum(signal) / count, 0.0)
+    count, filled = max(np.count_nonzero(seen), 1), np.where(seen, signal, 0.0)
+    centred = (filled - filled.sum() / count) * seen
     return centred / (np.sqrt(centred @ centred / count) or 1.0), seen.astype(float)
 
 
@@ -70,33 +71,39 @@ def whiteness(residuals: Array, lags: int = 20) -> Correlation:
     return _correlation(residuals, residuals, 1, lags)
 
 
-def with_past_input(residuals: Array, u: Array, lags: int = 20) -> Correlation:
-    """Large where the model has missed part of the response.
+class InputTests:
+    """Of the residuals against one input."""
 
-    Where there is a sign of feedback it starts at lag 1: a controller that acts within the sample leaves a correlation
-    at lag 0, even with the true model.
-    """
-    return _correlation(residuals, prewhitened(u), int(feedback(residuals, u).p_value < 0.01), lags)
+    def __init__(self, residuals: Array, u: Array) -> None:
+        self._residuals, self._u, self._white = residuals, u, prewhitened(u)
 
+    def past(self, lags: int = 20) -> Correlation:
+        """Large where the model has missed part of the response.
 
-def strongest_lag(residuals: Array, u: Array) -> int | None:
-    """The lag, up to half the record, at which the residuals follow the input most, if that is far beyond chance."""
-    count = len(residuals)
-    later, earlier = (fft.rfft(_standardised(signal)[0], 2 * count) for signal in (residuals, prewhitened(u)))
-    values = np.abs(fft.irfft(later * earlier.conj())[: count // 2 + 1]) / count
-    return int(values.argmax()) if values.max() > max(0.2, 5.5 / np.sqrt(count)) else None
+        Where there is a sign of feedback it starts at lag 1: a controller that acts within the sample leaves a
+        correlation at lag 0, even with the true model.
+        """
+        return _correlation(self._residuals, self._white, int(self.feedback.p_value < 0.01), lags)
 
+    def strongest_lag(self) -> int | None:
+        """Up to half the record, where the residuals follow the input most, if that is far beyond chance."""
+        count = len(self._u)
+        later, earlier = fft.rfft([_standardised(each)[0] for each in (self._residuals, self._white)], 2 * count)
+        values = np.abs(fft.irfft(later * earlier.conj())[: count // 2 + 1]) / count
+        return int(values.argmax()) if values.max() > max(0.2, 5.5 / np.sqrt(count)) else None
 
-def feedback(residuals: Array, u: Array, order: int = 12, lags: int = 3) -> Correlation:
-    """Granger's test: what earlier residuals tell of the input beyond its own past, as partial correlations."""
-    order, bounds = min(order, len(u) // 8), whole(len(u))
-    own = shifted(_standardised(u)[0], np.arange(order + 1), bounds)
-    rows = np.vstack([own[1:], shifted(_standardised(residuals)[0], 1 + np.arange(lags), bounds), own[0]])[:, order:]
-    count = rows.shape[1]
-    parts = np.linalg.cholesky(rows @ rows.T + 1e-6 * count * np.eye(len(rows)))[-1, order:]
-    values = parts[:-1] / np.linalg.norm(parts) * (parts[-1] ** 2 > 1e-3 * count)  # a planned signal reacts to nothing
-    p_value = float(special.chdtrc(lags, count * values @ values))
-    return Correlation(1 + np.arange(lags), values, float(_CHANCE / np.sqrt(count)), p_value)
+    @cached_property
+    def feedback(self) -> Correlation:
+        """Granger's test: what earlier residuals tell of the input beyond its own past, as partial correlations."""
+        order, lags, bounds = min(12, len(self._u) // 8), np.arange(1, 4), whole(len(self._u))
+        own = shifted(_standardised(self._u)[0], np.arange(order + 1), bounds)
+        rows = np.vstack([own[1:], shifted(_standardised(self._residuals)[0], lags, bounds), own[0]])[:, order:]
+        count = rows.shape[1]
+        parts = np.linalg.cholesky(rows @ rows.T + 1e-6 * count * np.eye(len(rows)))[-1, order:]
+        is_free = parts[-1] ** 2 > 1e-3 * count  # a signal that its own past settles reacts to nothing
+        values = parts[:-1] / np.linalg.norm(parts) * is_free
+        p_value = float(special.chdtrc(len(lags), count * values @ values))
+        return Correlation(lags, values, float(_CHANCE / np.sqrt(count)), p_value)
 
 
 def robust_std(residuals: Array) -> float:

@@ -125,7 +125,7 @@ class Validation:
         errors = errors.clip(-(limit := np.maximum(4 * np.nanmedian(np.abs(errors), axis=1, keepdims=True), 4)), limit)
         inputs = joined([record.inputs.T for record in records])
         self.auto = [residuals.whiteness(error) for error in errors]
-        self.cross = [[residuals.with_past_input(error, u) for u in inputs] for error in errors]
+        self.cross = [[residuals.InputTests(error, u).past() for u in inputs] for error in errors]
         self._counts = seen.sum(axis=1)
         self._scores = {
             "simulation fit (%)": fit(simulated),

@@ -142,7 +142,9 @@ class Search:
     def _feedback(self, sample: Sample, errors: Array) -> Array:
         """For each input, whether the chains may have taken its controller for a response at lag 0."""
         direct = (sample.structures()[:, self._inputs : -2] == 0).mean(axis=0) > 0.5
-        tested = [residuals.feedback(residuals.clipped(errors), u).exceeds() for u in self._part.absolute_inputs()]
+        tested = [
+            residuals.InputTests(residuals.clipped(errors), u).feedback.exceeds() for u in self._part.absolute_inputs()
+        ]
         return direct & np.array(tested, bool) & self._is_noisy(errors)
 
     def _modal(self) -> None:

@@ -58,8 +58,8 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
     rows, models, notes, weights, log_evidence = [], [], [], [], 0.0
     with working("Identifying", progressbar) as clock:
         for output, own in enumerate(series):
-            clock.set_description_str(f"Identifying output {output + 1} of {len(series)}", refresh=False)
-            search = Search(own, output, channels, offset, clock.update)
+            clock.description = f"Identifying output {output + 1} of {len(series)}"
+            search = Search(own, output, channels, offset, clock.tick)
             ranked, shares, total = _weigh(search)
             found = _tiles(ranked, shares, output)
             tiles, log_evidence = tiles + found, log_evidence + total

@@ -12,6 +12,7 @@ import numpy as np
 from bayes_sysid.lti import knots
 from bayes_sysid.lti.filters import denominator_adjoint, filtered, shifted_adjoint
 from bayes_sysid.solvers.series import Series
+from bayes_sysid.solvers.small import add_down
 from bayes_sysid.support.types import Array
 
 
@@ -99,7 +100,8 @@ class Design:
         """Turn, in place, the rows (..., size, samples) of each nested term into those of its steps."""
         for term, span in self.layout:
             if term.nested:
-                np.cumsum(rows[..., span, :], axis=-2, out=rows[..., span, :])
+                for block in rows if rows.ndim == 3 else [rows]:
+                    add_down(block[span])
         return rows
 
     def from_steps(self, shared: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Cholesky steps on small matrices, where calling LAPACK from Python costs more than the arithmetic."""
+"""Steps on small matrices, where calling LAPACK or NumPy from Python costs more than the arithmetic."""
 
 import numpy as np
 
@@ -7,25 +7,45 @@ from bayes_sysid.support.types import Array
 
 
 @jit
+def add_down(rows: Array) -> None:
+    """The cumulative sum of the rows, in place."""
+    for i in range(1, len(rows)):
+        for t in range(rows.shape[1]):
+            rows[i, t] += rows[i - 1, t]
+
+
+@jit
 def eliminate(matrix: Array, ridges: Array, start: int, stop: int) -> float:
     """Factor the rows start..stop of matrix + diag(ridges), in its lower triangle; leave the rest's Schur complement.
 
     Returns log det (I + matrix / ridges) over those rows, or NaN if rounding has made them indefinite.
     """
-    log_determinant = 0.0
-    for i in range(start, len(matrix)):
-        own = matrix[i, start:]
-        for j in range(i - start + 1):
-            other, value = matrix[start + j, start:], own[j]
-            for k in range(min(j, stop - start)):
-                value -= own[k] * other[k]
-            if start + j >= stop:
-                own[j] = value
-            elif start + j < i:
-                own[j] = value / other[j]
-            else:
-                own[j] = np.sqrt(value + ridges[i])
-                log_determinant += np.log1p(value / ridges[i])
+    log_determinant, size = 0.0, len(matrix)
+    for j in range(start, size):
+        done, i = range(np.uint64(start), np.uint64(min(j, stop))), j
+        while i + 3 < size:  # four rows at a time, with unsigned indices, lets the compiler vectorise
+            a = b = c = d = 0.0
+            for k in done:
+                a += matrix[i, k] * matrix[j, k]
+                b += matrix[i + 1, k] * matrix[j, k]
+                c += matrix[i + 2, k] * matrix[j, k]
+                d += matrix[i + 3, k] * matrix[j, k]
+            matrix[i, j] -= a
+            matrix[i + 1, j] -= b
+            matrix[i + 2, j] -= c
+            matrix[i + 3, j] -= d
+            i += 4
+        for rest in range(i, size):
+            a = 0.0
+            for k in done:
+                a += matrix[rest, k] * matrix[j, k]
+            matrix[rest, j] -= a
+        if j < stop:
+            log_determinant += np.log1p(matrix[j, j] / ridges[j])
+            matrix[j, j] = np.sqrt(matrix[j, j] + ridges[j])
+            inverse = 1 / matrix[j, j]
+            for i in range(j + 1, size):
+                matrix[i, j] *= inverse
     return log_determinant
 
 

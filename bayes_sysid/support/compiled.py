@@ -42,10 +42,10 @@ event.register("numba:compile", _Announcer())
 
 
 @cache
-def _pools() -> ThreadpoolController:
+def _libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller sees it)
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 _limited = threading.Lock()
@@ -57,8 +57,13 @@ def one_blas_thread() -> Iterator[None]:
     if not _limited.acquire(blocking=False):
         yield
         return
+    before = []
     try:
-        with _pools().limit(limits=1, user_api="blas"):
-            yield
+        for library in _libraries():
+            before.append((library, library.num_threads))
+            library.set_num_threads(1)
+        yield
     finally:
+        for library, threads in before:
+            library.set_num_threads(threads)
         _limited.release()

@@ -2,8 +2,10 @@
 
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from tqdm import tqdm
@@ -13,39 +15,73 @@ _PATIENCE = 2.0  # seconds
 
 def progress(description: str, items: Iterable[Any] | None = None, total: int | None = None, show: bool = True) -> tqdm:
     """A bar on standard error, to iterate over or to use as a context manager."""
-    return tqdm(
-        iterable=items,
-        desc=description,
-        total=total,
-        delay=_PATIENCE,
-        mininterval=1,
-        leave=False,
-        disable=not show,
-        file=sys.stderr,
-    )
+    options = {"delay": _PATIENCE, "mininterval": 1, "leave": False, "disable": not show, "file": sys.stderr}
+    return tqdm(items, description, total, **options)
 
 
-class _Clock(tqdm):
-    @property
-    def format_dict(self) -> dict[str, Any]:
-        return super().format_dict | {"steps": f", step {self.n}" if self.n else ""}
+@dataclass(eq=False)
+class Clock:
+    """Work whose length is unknown."""
+
+    description: str
+    steps: int = 0
+    start: float = field(default_factory=time.monotonic)
+    line: tqdm | None = None
+
+    def tick(self) -> None:
+        self.steps += 1
+
+    def show(self) -> None:
+        if (elapsed := time.monotonic() - self.start) >= _PATIENCE:
+            text = f"{self.description}: {tqdm.format_interval(elapsed)}" + f", step {self.steps}" * bool(self.steps)
+            if self.line is None:
+                self.line = tqdm(desc=text, bar_format="{desc}", leave=False, file=sys.stderr)
+            else:
+                self.line.set_description_str(text)
+
+
+class _Watch:
+    """One thread shows every clock, since starting one for each would slow a quick fit by 5%."""
+
+    def __init__(self) -> None:
+        self._clocks: list[Clock] = []
+        self._lock, self._thread = threading.Lock(), threading.Thread()
+
+    def add(self, clock: Clock) -> None:
+        with self._lock:
+            self._clocks.append(clock)
+            if not self._thread.is_alive():
+                self._thread = threading.Thread(target=self._run, daemon=True)
+                self._thread.start()
+
+    def remove(self, clock: Clock) -> None:
+        with self._lock:
+            self._clocks.remove(clock)
+            if clock.line is not None:
+                clock.line.close()
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(1)
+            with self._lock:
+                if not self._clocks:
+                    self._thread = threading.Thread()
+                    return
+                for clock in self._clocks:
+                    clock.show()
+
+
+_watch = _Watch()
 
 
 @contextmanager
-def waiting(description: str, show: bool = True) -> Iterator[tqdm]:
-    """Show the time that passes during work whose length is unknown, and any steps that the clock is told of."""
-    done = threading.Event()
-    options = {"delay": _PATIENCE, "leave": False, "bar_format": "{desc}: {elapsed}{steps}", "miniters": 0}
-    with _Clock(desc=description, disable=not show, file=sys.stderr, mininterval=0.9, **options) as clock:
-
-        def tick() -> None:
-            while not done.wait(1.0):
-                clock.update(0)
-
-        ticker = threading.Thread(target=tick, daemon=True)
-        ticker.start()
-        try:
-            yield clock
-        finally:
-            done.set()
-            ticker.join()
+def waiting(description: str, show: bool = True) -> Iterator[Clock]:
+    """Show the time that passes, and any steps that the clock is told of."""
+    clock = Clock(description)
+    if show:
+        _watch.add(clock)
+    try:
+        yield clock
+    finally:
+        if show:
+            _watch.remove(clock)
