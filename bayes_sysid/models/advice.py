@@ -51,7 +51,7 @@ def on_residuals(
         elif (lag := tests.strongest_lag()) and lag >= _NEAR:
             notes.append(
                 f"The residuals of {name!r} follow {source!r} {lag} samples later, which this model does not reach. "
-                f"Give nk={lag} or a little less."
+                f"If that is its dead time, give nk={lag} or a little less. If it is an echo, raise nb."
             )
         elif not not_white and (test := tests.past(_NEAR)).exceeds():
             notes.append(

@@ -7,7 +7,6 @@ from scipy import fft
 from scipy.linalg import lapack
 
 from bayes_sysid.lti import knots
-from bayes_sysid.lti.filters import shifted
 from bayes_sysid.lti.polynomials import ONE
 from bayes_sysid.solvers.design import Design, Source, source_signal
 from bayes_sysid.solvers.series import Series
@@ -63,12 +62,16 @@ def _blocks(design: Design, series: Series, depth: int, stop: int | None = None)
     for start in progress("Reducing the record", starts) if len(starts) > 8 else starts:
         window = series if length >= len(series) else series.window(start, min(start + length, stop), lead)
         rows = design.rows(window, opening=start <= lead)
-        if depth:
-            lagged = np.stack([shifted(row, np.arange(depth + 1), window.bounds) for row in rows], axis=1)
-            lagged[1:, design.bypasses_noise] = 0.0
-            rows = lagged[::-1].reshape(-1, len(window))
-        rows = Whitener(window, ONE, ONE, ONE, window.weights).standardise(rows)
-        yield rows if window.samples == len(window) else rows[:, window.scored]
+        whitener = Whitener(window, ONE, ONE, ONE, window.weights)
+        if not depth:
+            rows = whitener.standardise(rows)
+            yield rows if window.samples == len(window) else rows[:, window.scored]
+            continue
+        scored = np.flatnonzero(window.scored)
+        for times in (scored[first : first + _BLOCK] for first in range(0, len(scored), _BLOCK)):
+            lagged = np.stack([rows.take(times - lag, axis=1) * (times >= lag) for lag in range(depth, -1, -1)])
+            lagged[:-1, design.bypasses_noise] = 0.0
+            yield lagged.reshape(-1, len(times)) * (1.0 if whitener.scale is None else whitener.scale[times])
 
 
 def _suits_correlations(design: Design, series: Series) -> bool:

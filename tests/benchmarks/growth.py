@@ -1,4 +1,7 @@
-"""Time and memory against the record's length: python -m tests.benchmarks.growth."""
+"""Time and memory against the record's length: python -m tests.benchmarks.growth.
+
+The times include the tracing of memory.
+"""
 
 import tempfile
 import time
@@ -28,9 +31,9 @@ def main():
         for samples in (10**5, 10**6):
             for name, call in steps(samples, folder).items():
                 start = time.perf_counter()
-                call()
+                peak = megabytes(call)
                 print(
-                    f"N = {samples:<9}{name:10}{time.perf_counter() - start:8.1f} s{megabytes(call):8.0f} MB",
+                    f"N = {samples:<9}{name:10}{time.perf_counter() - start:8.1f} s{peak:8.0f} MB",
                     flush=True,
                 )
 

@@ -6,7 +6,10 @@ import sys
 import tempfile
 import time
 
-START = "import bayes_sysid as bs; data = bs.study.example(); "
+START = (
+    "import bayes_sysid as bs, numpy as np; u, e = np.random.default_rng(0).normal(size=(2, 400)); "
+    "data = bs.Data(u=u, y=np.convolve(u, np.r_[0, 0, 0.8 ** np.arange(40)])[:400] + 0.3 * e); "
+)
 WORK = {
     "import and a first fit": ["-c", START + "bs.FIR().fit(data)"],
     "import and a first sample": ["-c", START + "bs.FIR().sample(data, random_seed=0)"],
