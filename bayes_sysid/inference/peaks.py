@@ -112,4 +112,5 @@ def _curvature(space: Space, position: Array, gradient: Array, basis: Array, ste
     sizes, directions = np.linalg.eigh((hessian + hessian.T) / 2)
     root = basis @ directions / np.sqrt(np.maximum(np.abs(sizes), max(1e-15 * np.abs(sizes).max(), 1e-12)))
     axes, widths, _ = np.linalg.svd(root / space.spread[:, None])
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))])  # else rounding would pick the signs
     return space.spread[:, None] * axes * widths.clip(1e-14, 1.2)
