@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import linalg, special, stats
+from scipy import linalg, signal, special, stats
 from statsmodels.tsa.arima_process import arma_acovf
 
 import bayes_sysid as bs
@@ -68,6 +68,18 @@ def test_delay_colour_and_outliers_at_once(messy):
     assert float(best["model"].fit(messy).gain().median) == pytest.approx(GAIN, rel=0.05)
     with pytest.raises(AttributeError, match="no coefficients"):
         post.coefficients  # noqa: B018
+
+
+def test_kernels_get_their_weight_where_an_early_ringing_passes_for_dead_time():
+    rng, lags = np.random.default_rng(0), np.arange(40)
+    truth = np.r_[0, -0.42, 0.56, -0.28, 0.8**lags * np.cos(0.5 * lags - 0.6)]
+    u = signal.lfilter([1], [1, -0.8], rng.normal(size=200))
+    data = bs.Data(u=u, y=signal.lfilter(truth, 1, u) + 1.3 * rng.normal(size=200), u_before=0.0)
+    post = bs.identify(data, offset=False)
+    early = [isinstance(model, bs.FIR) and model.nk <= 1 for model in post.candidates["model"]]
+    assert post.candidates["weight"][early].sum() > 0.1
+    low, high = map(np.asarray, post.impulse(4).interval(0.95))
+    assert np.all((low <= truth[:4]) & (truth[:4] <= high))
 
 
 def test_it_beats_the_kernel_estimate_with_honest_bands():

@@ -37,6 +37,7 @@ _LONG = 5000  # samples
 _HOPELESS = 12.0  # a family whose first member is this far behind in log evidence gets no more time
 _WORTH_INTEGRATING = 4.0
 _MOST_DOUBT = 6.0
+_EARLIEST = 0.01  # the quantile of the chains' delays that counts as the shortest plausible
 
 
 @dataclass(eq=False)
@@ -64,6 +65,23 @@ def _one(values: Array) -> int | tuple[int, ...]:
     return int(values[0]) if len(set(values.tolist())) == 1 else tuple(values.tolist())
 
 
+def _commonest(rows: Array) -> Array:
+    distinct, counts = np.unique(rows, axis=0, return_counts=True)
+    return distinct[counts.argmax()]
+
+
+def _leads(drawn: Array) -> list[Array]:
+    """Among rows of delays, nd and nc: the commonest, and then the shortest plausible delays if they are shorter.
+
+    A brief ringing at the start of a response costs many modes, so the chains may call it dead time and noise.
+    """
+    usual, delays = _commonest(drawn), drawn[:, :-2]
+    early = np.minimum(np.quantile(delays, _EARLIEST, axis=0, method="lower"), usual[:-2])
+    if not (shorter := early < usual[:-2]).any():
+        return [usual]
+    return [usual, np.append(early, _commonest(drawn[(delays <= early)[:, shorter].any(axis=1), -2:]))]
+
+
 class Search:
     """Sums of modes come first, since their chains explore orders, delays and noise colour all at once. The kernel and
     polynomial models then take the delay and the noise that the chains found."""
@@ -79,7 +97,7 @@ class Search:
         """The inputs for which feedback rules out lag 0."""
         self._part, self._inputs = series.excerpt(SEARCHED), len(series.inputs)
         self._tails: Tails | None = None
-        self._structure: Array | None = None
+        self._leads: list[Array] = []
         self._modal_mass: float | None = None
         self._doubt = 0.0
         with self._guarded(Candidate((OE if self._inputs else ARMA)(offset=offset), description="sums of modes")):
@@ -160,12 +178,7 @@ class Search:
         if self._part is self.series:
             self._modal_mass = log_sum(np.array([candidate.log_mass for candidate in self.candidates]))
             self._doubt = min(population.doubt, _MOST_DOUBT)
-        structures = sample.structures()
-        settings, group, counts = np.unique(
-            structures[:, self._inputs :], axis=0, return_inverse=True, return_counts=True
-        )
-        orders = np.median(structures[group == counts.argmax(), : self._inputs], axis=0).astype(int)
-        self._structure, self._tails = np.append(orders, settings[counts.argmax()]), population.tails
+        self._leads, self._tails = _leads(sample.structures()[:, self._inputs :]), population.tails
 
     def _add_modal(self, population: Population, sample: Sample, log_evidence: float) -> None:
         inputs, heavy = self._inputs, population.tails is not None
@@ -194,12 +207,12 @@ class Search:
                 candidate.draw = partial(_draw_among, systems, np.flatnonzero(group == index))
             self.candidates.append(candidate)
 
-    def _shared(self, share: float, own_colour: bool = False) -> tuple[dict, float]:
+    def _shared(self, share: float, own_colour: bool = False, lead: int = 0) -> tuple[dict, float]:
         """The arguments that follow from the chains, and the log prior of a candidate that takes them."""
         log_prior = float(np.log(share * _HEAVY_TAILS))
-        if self._structure is None:
+        if not self._leads:
             return {"offset": self.offset}, log_prior
-        delays, (nd, nc) = self._structure[self._inputs : -2], self._structure[-2:]
+        delays, (nd, nc) = self._leads[lead][:-2], self._leads[lead][-2:]
         log_prior += float(np.log(delay_prior(self._part)[delays]).sum()) + (
             0.0 if own_colour else noise_log_prior(nd, nc)
         )
@@ -235,11 +248,15 @@ class Search:
     def _is_hopeful(self, candidate: Candidate | None) -> bool:
         return candidate is not None and self.log_weight(candidate) > self._total - _HOPELESS
 
-    def _kernels(self) -> None:
-        shared, log_prior = self._shared(_KERNEL / (1 + len(_KERNELS)))
+    def _first_kernel(self, lead: int) -> tuple[Candidate | None, dict, float]:
+        shared, log_prior = self._shared(_KERNEL / (1 + len(_KERNELS)), lead=lead)
         if len(self.series) > _LONG and isinstance(colour := shared.get("noise"), noise.ARMA) and colour.nc:
             shared["noise"] = noise.ARMA(colour.nd + 2 * colour.nc, 0, colour.innovations)  # so the data reduce once
-        first = self._try(FIR(kernel=kernels.TC(), **shared), log_prior, None)
+        return self._try(FIR(kernel=kernels.TC(), **shared), log_prior, None), shared, log_prior
+
+    def _kernels(self) -> None:
+        tried = [self._first_kernel(lead) for lead in range(max(len(self._leads), 1))]
+        first, shared, log_prior = max(tried, key=lambda entry: entry[0].log_mass if entry[0] else -np.inf)
         for kernel in _KERNELS:
             model = FIR(kernel=kernel, **shared)
             if first is None or first.plan is None:
@@ -263,7 +280,7 @@ class Search:
         plain, own = self._shared(_POLYNOMIAL / 3 / _ORDERS)
         self._by_bic(lambda n: OE(nb=n, nf=n, **plain), own)
         arx = self._by_bic(lambda n: ARX(na=n, nb=n, **shared), log_prior)
-        if self._is_hopeful(arx) or (self._structure is not None and self._structure[-2:].any()):
+        if self._is_hopeful(arx) or (self._leads and self._leads[0][-2:].any()):
             self._by_bic(lambda n: ARMAX(na=n, nb=n, nc=n, **shared), log_prior)
 
     def _by_bic(self, make: Callable[[int], Polynomial], log_prior: float) -> Candidate | None:
