@@ -39,18 +39,18 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See {self.prog} --help.")
 
 
-def _fraction(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < 1:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"give a number between 0 and 1, not {text!r}")
+def _positive(below: float, wanted: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if 0 < float(text) < below:
+                return float(text)
+        raise argparse.ArgumentTypeError(f"give {wanted}, not {text!r}")
+
+    return parse
 
 
-def _period(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < float("inf"):
-            return float(text)
-    raise argparse.ArgumentTypeError(f"give a positive number, not {text!r}")
+_fraction = _positive(1, "a number between 0 and 1")
+_period = _positive(float("inf"), "a positive number")
 
 
 def _count(lowest: int) -> Callable[[str], int]:

@@ -35,7 +35,7 @@ def on_residuals(
         )
     errors = residuals.clipped(errors)
     own = residuals.whiteness(errors)
-    if not_white := own.exceeds(1e-4, 0.2):
+    if not_white := own.exceeds(*residuals.FAR_FROM_WHITE):
         remedy = richer if coloured else "Add noise=bs.noise.ARMA(2, 1)"
         notes.append(
             f"The residuals of {name!r} are far from white (correlation {np.abs(own.values).max():.2f}), "

@@ -185,7 +185,7 @@ class FIR(TransferModel):
         if isinstance(self.noise, noises.ARMA | noises.Known):
             return longest
         white = self.structure(setting := replace(setting, series=setting.series.excerpt()))
-        if not residuals.whiteness(white.innovations(values)).exceeds(1e-4, 0.2):
+        if not residuals.whiteness(white.innovations(values)).exceeds(*residuals.FAR_FROM_WHITE):
             return longest
         rival = FIR(noise=noises.ARMA(2), offset=self.offset)
         found = rival._peak(own := rival._setting(setting.series, setting.delays, list(setting.knots)), {})

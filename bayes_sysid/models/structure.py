@@ -214,9 +214,9 @@ class Structure(Problem):
         assert isinstance(drawn, Transfer)
         levels = coefficients[:, self.design.size - self.design.local_size - 1 :]
         found = systems.variables(drawn, self.design, levels, self.response, self.has_offset, self.open_delays)
-        return found | (
-            {"noise_std": Table(drawn.noise_std, {})} if "noise_std" in self.priors else {}
-        )  # with its floor
+        if "noise_std" in self.priors:
+            found["noise_std"] = Table(drawn.noise_std, {})  # with its floor
+        return found
 
     def innovations(self, values: Values) -> Array:
         """At the posterior mean, in the output's units, and NaN where not scored. Student-t weights are taken out."""

@@ -31,6 +31,7 @@ from bayes_sysid.priors import Hyperparameter, is_symbolic
 from bayes_sysid.solvers.series import Series
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.types import Array, Values
 
 type PerInput = int | Sequence[int | None] | None
@@ -189,9 +190,10 @@ class TransferModel(Model):
     def _advise(self, channels: Channels, output: int, problem: Problem, values: Values) -> list[str]:
         structure, name = as_structure(problem), channels.outputs[output]
         series, mean = structure.series, structure.evaluate(values)[1]
+        conditional = Lazy(partial(structure.conditional, values))
 
         def root(rows: slice) -> Array:
-            return structure.conditional(values)[1][rows]
+            return conditional.value[1][rows]
 
         notes = advice.on_settling(structure.systems(values, mean[None]), series, name)
         edges = np.cumsum([0, *map(len, structure.setting.knots)])

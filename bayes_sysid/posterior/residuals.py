@@ -11,6 +11,7 @@ from bayes_sysid.lti.polynomials import monic
 from bayes_sysid.support.types import Array
 
 UNLESS_CONTROLLED = " But if a controller was running, it explains this correlation within one sample: keep nk above 0."
+FAR_FROM_WHITE = 1e-4, 0.2  # the p-value and the size, for `Correlation.exceeds`
 _CHANCE = 2.576  # standard deviations that hold 99%
 
 
@@ -75,7 +76,11 @@ class InputTests:
     """Of the residuals against one input."""
 
     def __init__(self, residuals: Array, u: Array) -> None:
-        self._residuals, self._u, self._white = residuals, u, prewhitened(u)
+        self._residuals, self._u = residuals, u
+
+    @cached_property
+    def _white(self) -> Array:
+        return prewhitened(self._u)
 
     def past(self, lags: int = 20) -> Correlation:
         """Large where the model has missed part of the response.

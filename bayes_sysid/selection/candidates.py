@@ -145,10 +145,10 @@ class Search:
         def squares(weights: Array | None = None, std: float = 0.0) -> Array:
             return np.mean(scout.innovations(weights, std) ** 2, axis=0)
 
-        first, populations = squares(), []
+        first, found = squares(), []
         if (odds := heavy_tail_odds(part.output_scale, first, part.resolution)) < 4:
-            populations.append(scout if spikes is None else start(part, tails=None))
-        found = [(each, *each.finish()) for each in populations]
+            gaussian = scout if spikes is None else start(part, tails=None)
+            found.append((gaussian, *gaussian.finish()))
         if odds > 0:
             tails = fit_tails(noise.StudentT(), part.output_scale, first, squares, 8, part.resolution, memory=2)
             found.append((heavy := start(part, tails=tails), *heavy.finish()))
@@ -160,9 +160,8 @@ class Search:
     def _feedback(self, sample: Sample, errors: Array) -> Array:
         """For each input, whether the chains may have taken its controller for a response at lag 0."""
         direct = (sample.structures()[:, self._inputs : -2] == 0).mean(axis=0) > 0.5
-        tested = [
-            residuals.InputTests(residuals.clipped(errors), u).feedback.exceeds() for u in self._part.absolute_inputs()
-        ]
+        clipped = residuals.clipped(errors)
+        tested = [residuals.InputTests(clipped, u).feedback.exceeds() for u in self._part.absolute_inputs()]
         return direct & np.array(tested, bool) & self._is_noisy(errors)
 
     def _modal(self) -> None:

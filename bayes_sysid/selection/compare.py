@@ -17,10 +17,9 @@ if TYPE_CHECKING:
 
 _INTEGRALS = ("bayes", "nuts", "average")
 _LOWER_IS_BETTER = {"log_evidence": False, "aic": True, "bic": True, "fpe": True}
-_NEEDS = {"log_evidence": "The evidence of a point estimate does not count"} | dict.fromkeys(
-    ("log_score", "simulation_fit", "prediction_fit"), "It is a score on held-out data"
-)
 _HELD_OUT = {"log_score": False, "simulation_fit": False, "prediction_fit": False}
+_NEEDS = {"log_evidence": "The evidence of a point estimate does not count"}
+_NEEDS |= dict.fromkeys(_HELD_OUT, "It is a score on held-out data")
 
 
 def compare(

@@ -109,12 +109,11 @@ def _listed(ranked: list[Candidate], shares: Array) -> list[tuple[Candidate, flo
 
 def _checks(ranked: list[Candidate], shares: Array) -> list[tuple[str, float]]:
     """The diagnostics of the leading candidate, and of all whose method carries a tenth of the weight."""
-    pairs = [(id(each.diagnostics), each.diagnostics, share) for each, share in zip(ranked, shares, strict=True)]
-    carried: dict[int, float] = defaultdict(float)
-    for key, _, share in pairs:
-        carried[key] += share
-    kept = {key: own for key, own, _ in pairs if carried[key] >= 0.1 or key == pairs[0][0]}
-    return [(name, value) for own in kept.values() for name, value in own.items() if np.isfinite(value)]
+    carried: dict[tuple[tuple[str, float], ...], float] = defaultdict(float)
+    for candidate, share in zip(ranked, shares, strict=True):
+        carried[tuple(candidate.diagnostics.items())] += share  # sums of modes from the same chains have the same
+    kept = [own for place, (own, share) in enumerate(carried.items()) if place == 0 or share >= 0.1]
+    return [(name, value) for own in kept for name, value in own if np.isfinite(value)]
 
 
 def _row(candidate: Candidate, output: str, rank: int, weight: float) -> dict:
