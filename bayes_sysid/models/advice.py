@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bayes_sysid.data.channels import Channels
+from bayes_sysid.data.tones import find_tones
 from bayes_sysid.models.delays import delay_prior
 from bayes_sysid.posterior import residuals
 from bayes_sysid.posterior.ensemble import Ensemble
@@ -76,15 +77,9 @@ def on_inputs(series: Series, channels: Channels) -> list[str]:
         f"{source!r} is one sine, so the data show the response at its frequency alone. Everything else, the gain too, "
         "rests on the prior and the orders. Log a record with steps or several sines."
         for u, source in zip(series.inputs, channels.inputs, strict=True)
-        if _is_one_sine(u)
+        if (tones := find_tones(u)) and len(tones.frequencies) == 1
     ]
     return sines + _on_collinearity(series, channels)
-
-
-def _is_one_sine(u: Array) -> bool:
-    power = np.abs(np.fft.rfft((u - u.mean()) * np.hanning(len(u)))) ** 2
-    peak = int(power.argmax())
-    return len(u) > 40 and peak > 2 and bool(power[peak - 2 : peak + 3].sum() > 0.995 * power.sum())
 
 
 def _on_collinearity(series: Series, channels: Channels) -> list[str]:

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from bayes_sysid import noise
 from bayes_sysid.data.levels import level_before
 from bayes_sysid.data.record import Data, own_samples
+from bayes_sysid.data.tones import find_tones
 from bayes_sysid.inference.tails import spike_weights
 from bayes_sysid.models.base import Offset
 from bayes_sysid.solvers.series import Series
@@ -44,9 +45,27 @@ def prepare(
     input_scale = _check_inputs(inputs, levels, np.diff(bounds), records, offset)
     settled = np.array([record.u_before is not None for record in records])
     levels = levels - input_origin[:, None]
-    return Series(
-        inputs, levels, y, observed, scored, bounds, settled, input_origin, origin, input_scale, scale, weights, mixing
-    )
+    scales, past = (input_origin, origin, input_scale, scale), _periodic_past(inputs, bounds, settled)
+    return Series(inputs, levels, y, observed, scored, bounds, settled, *scales, past, weights, mixing)
+
+
+def _periodic_past(inputs: Array, bounds: Array, settled: Array) -> Array:
+    """Inputs of a few sines, continued backwards where the past is unknown.
+
+    A constant past implies a start-up transient. Sines say little else, so the lack of one would pass for proof of a
+    short response, and the bands would be far too narrow.
+    """
+    found = {
+        (index, e): tones
+        for e in np.flatnonzero(~settled)
+        for index, u in enumerate(inputs[:, bounds[e] : bounds[e + 1]])
+        if (tones := find_tones(u))
+    }
+    lead = min(4 * bounds[-1] // len(settled), limits.RESPONSE_LENGTH) if found else 0
+    past = np.zeros((len(inputs), len(settled), lead))
+    for place, own in found.items():
+        past[place] = own.at(np.arange(-lead, 0))
+    return past
 
 
 def check_delays(delays: Iterable[int | None], series: Series) -> None:

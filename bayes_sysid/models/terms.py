@@ -182,14 +182,18 @@ def add_transients(structure: Structure, noise_order: int, given: Given) -> None
     if not fading or structure.denominators:
         add_independent(Source.PAST, 0, max(head, max(ends)) if fading else head)
         return
-    structure.parameter("transient_decay", given.get("transient_decay"), priors.DECAY)
+    # Under sines the transient is the best witness of the response's decay, so the two are one.
+    if series.past.size and "decay" in structure.priors and given.get("transient_decay") is None:
+        decay = "decay"
+    else:
+        decay = structure.parameter("transient_decay", given.get("transient_decay"), priors.DECAY)
     count = max(len(knots) for knots in setting.knots) + head - min(setting.delays)
     tail = spaced_knots(max(min(max(ends), series.longest) - head, 1), count)
 
     def steps(xp: Any, values: Values) -> Array:
         """Those of the TC kernel, after a random walk with its first step's variance."""
-        own = _FADE.variances(tail, {"variance": values["transient_std"] ** 2, "decay": values["transient_decay"]})
+        own = _FADE.variances(tail, {"variance": values["transient_std"] ** 2, "decay": values[decay]})
         return np.append(np.full(head, own[0]), own)
 
     term = Term(Source.PAST, np.append(np.arange(head), head + tail), nested=True)
-    structure.local.append(Block(term, Formula(steps, ("transient_std", "transient_decay"), {"transient_std": 2})))
+    structure.local.append(Block(term, Formula(steps, ("transient_std", decay), {"transient_std": 2})))

@@ -104,9 +104,10 @@ class Population:
 
     def _record(self, weights: Array | None, std: float) -> Record:
         series, scale = self.series, self.series.input_scale[:, None]
-        signals = series.inputs / scale, series.levels / scale, series.y / series.output_scale
+        signals = series.inputs / scale, series.levels / scale, series.past / scale[..., None]
         variances = np.ones(len(series)) if weights is None else 1 / weights
-        arrays = (*signals, series.observed, series.scored, variances, series.bounds, series.settled)
+        y = series.y / series.output_scale
+        arrays = (*signals, y, series.observed, series.scored, variances, series.bounds, series.settled)
         offset = terms.OFFSET_WIDTH**2 * bool(self.offset)
         floor = float(max(series.rounding / series.output_scale, modes.FLOOR))
         known = std and max(std / series.output_scale, modes.FLOOR)

@@ -94,6 +94,10 @@ class Design:
             knots.regressors(self._filtered(term, series, denominators), term.lags, series.bounds, out[rows])
             if series.has_levels and isinstance(term.source, int):
                 out[rows] += np.outer(knots.areas(term.lags), settled_level(term, series, denominators))
+            # With a denominator the transient shares the response's poles, and is no evidence against them.
+            if opening and series.past.size and isinstance(term.source, int) and term.denominator is None:
+                for past, span in zip(series.past[term.source], series.spans, strict=True):
+                    _add_past(out[rows, span], past, term.lags)
         return out
 
     def accumulated(self, rows: Array) -> Array:
@@ -146,6 +150,13 @@ class Design:
         if term.denominator is None:
             return signal
         return filtered(signal, None, denominators[term.denominator], series.bounds)
+
+
+def _add_past(rows: Array, past: Array, lags: Array) -> None:
+    """Add to the rows of one experiment what the input before it contributes."""
+    lead, reached = min(lags[-1] + 1, len(past)), min(lags[-1], rows.shape[1])
+    signal = np.append(past[-lead:], np.zeros(reached))
+    rows[:, :reached] += knots.regressors(signal, lags, np.array([0, len(signal)]))[:, lead:]
 
 
 def source_signal(source: int | Source, series: Series) -> Array:

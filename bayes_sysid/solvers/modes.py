@@ -28,6 +28,7 @@ FLOOR = 1e-5
 class Record(NamedTuple):
     inputs: Array
     levels: Array
+    past: Array
     y: Array
     observed: Array
     scored: Array
@@ -167,9 +168,14 @@ def place(record: Record, state: State, work: Work, slot: int, slots: int) -> No
         start, stop = record.bounds[e], record.bounds[e + 1]
         rows, u = work.rows[4 * slot : 4 * slot + 4, start:stop], record.inputs[source, start:stop]
         level, driven, free = record.levels[source, e] / (1 - pole), 0j, 0j
+        past = record.past[source, e]
+        for t in range(len(past) - delay):
+            driven = pole * driven + past[t]
         for t in range(stop - start):
             if t >= delay:
                 driven = pole * driven + u[t - delay]
+            elif delay - t <= len(past):
+                driven = pole * driven + past[t - delay]
             rows[0, t], rows[1, t] = driven.real + level.real, driven.imag + level.imag
         for t in range((stop - start) * (parts - 1)):
             if t == head and not record.settled[e]:

@@ -78,6 +78,7 @@ def _suits_correlations(design: Design, series: Series) -> bool:
     plain = series.samples == len(series) and series.weights is None and not series.has_levels
     return (
         plain
+        and not series.past.size
         and len(series) > max(2 * _BLOCK, 8 * design.reach)
         and all(knots.is_dense(t.lags) for t, _ in design.layout)
     )

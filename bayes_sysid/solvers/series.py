@@ -17,7 +17,7 @@ SEARCHED = 20_000
 @dataclass(frozen=True, eq=False)
 class Series:
     inputs: Array
-    """(inputs, samples), less the level that is assumed before each experiment, so that the past is zero."""
+    """(inputs, samples), less the level that is assumed before each experiment, so that the past is zero or `past`."""
     levels: Array
     """(inputs, experiments): that level, less `input_origin`."""
     y: Array
@@ -32,6 +32,8 @@ class Series:
     output_origin: float
     input_scale: Array
     output_scale: float
+    past: Array
+    """(inputs, experiments, lead): what is expected of `inputs` just before each experiment. Mostly, lead is 0."""
     weights: Array | None = None
     """Relative precision of each innovation."""
     mixing: Array | None = None
@@ -111,15 +113,17 @@ class Series:
         first, last = np.searchsorted(self.bounds, [start, stop - 1], side="right") - 1
         begin = max(start - lead, self.bounds[first])
         rows, experiments = slice(begin, stop), slice(first, last + 1)
+        whole = self.bounds[experiments] >= begin
         return replace(
             self,
+            past=self.past[:, experiments] * whole[:, None],
             inputs=self.inputs[:, rows],
             levels=self.levels[:, experiments],
             y=self.y[rows],
             observed=self.observed[rows],
             scored=self.scored[rows] & (np.arange(begin, stop) >= start),
             bounds=np.clip(self.bounds[first : last + 2], begin, stop) - begin,
-            settled=self.settled[experiments] & (self.bounds[experiments] >= begin),
+            settled=self.settled[experiments] & whole,
             weights=None if self.weights is None else self.weights[rows],
         )
 
