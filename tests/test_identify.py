@@ -33,6 +33,15 @@ def test_the_modal_likelihood_against_the_dense_formula():
     assert modes.solve(own, state, modes.prepare(own, state), 1.0)[0] == pytest.approx(expected, abs=1e-6)
 
 
+def test_a_mode_is_driven_by_the_past_of_a_sine():
+    u = np.sin(0.4 * np.arange(-300, 100))
+    chains = population(bs.Data(u=u[300:], y=record(samples=100).y))
+    state = modes.State(np.array([[2, 0, 2.0, -1.0, 0]]), np.array([[3.0, 0, 0]]), np.r_[0, -30.0, np.zeros(8)])
+    pole = special.expit(2.0) * np.exp(1j * np.pi * special.expit(-1.0))
+    expected = signal.lfilter([0, 0, 0, 1], [1, -pole], u / chains.series.input_scale)[300:]
+    np.testing.assert_allclose(modes.prepare(chains.record, state).rows[:2], [expected.real, expected.imag], atol=1e-5)
+
+
 def test_without_data_the_chain_draws_its_prior():
     """Any error in a jump's acceptance ratio would shift these."""
     chains, rng = population(record(samples=20)), np.random.default_rng(0)

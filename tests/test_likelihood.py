@@ -149,6 +149,23 @@ def test_reduction_of_a_long_record_keeps_every_product(model, gaps):
     )
 
 
+@pytest.mark.parametrize("nb", [40, 1500], ids=["dense", "knots"])
+def test_sines_act_from_before_a_record_with_an_unknown_past(nb):
+    time, rng = np.arange(-2000, 20_000), np.random.default_rng(0)
+    inputs = 3 + np.sin(0.3 * time), np.where(time < 0, 2.0, 5 + np.cos(0.7 * time))
+    records = [
+        bs.Data(u=u[2000:], y=rng.normal(size=20_000), u_before=before)
+        for u, before in zip(inputs, (None, 2.0), strict=True)
+    ]
+    problem = problem_of(bs.FIR(nb=nb, nk=2, offset=False), records)
+    term, span = problem.design.layout[-1]
+    rows, values = problem.design.rows(problem.series), rng.normal(size=len(term.lags))
+    expected = [np.convolve(u, knots.interpolate(values, term.lags, nb + 2))[2000:22_000] for u in inputs]
+    np.testing.assert_allclose(values @ rows[span], np.concatenate(expected), atol=1e-4)
+    (root,), own = reduce(problem.design, problem.series)[0], rows[:, :20_000]
+    np.testing.assert_allclose(root @ root.T, own @ own.T, atol=1e-9 * np.abs(own @ own.T).max())
+
+
 def test_knot_regressors_are_those_of_the_interpolated_response():
     rng, lags = np.random.default_rng(0), 3 + knots.spaced_knots(200, 20)
     u, values = rng.normal(size=400), rng.normal(size=len(lags))

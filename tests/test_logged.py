@@ -1,4 +1,4 @@
-"""Records as they are really logged: the bands keep their coverage, and contradictions are reported."""
+"""Records as they are really logged: each family copes with them, and contradictions are reported."""
 
 from functools import partial
 
@@ -7,80 +7,12 @@ import pytest
 from scipy import signal
 
 import bayes_sysid as bs
-from bayes_sysid.noise import ARMA, Drift, StudentT, White
+from bayes_sysid.data.tones import find_tones
+from bayes_sysid.noise import ARMA, StudentT, White
+from tests.conditions import disturbed, outliers, running, step_test
 from tests.plants import GAIN, B, F, impulse, inside, record
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
-
-running = partial(record, samples=200, running=True)
-WEIGHTS = np.where(np.arange(200) < 100, 1.0, 0.04)
-
-
-def disturbed(seed, shape):
-    clean = running(seed, std=0)
-    return bs.Data(u=clean.u, y=clean.y + shape(np.random.default_rng([seed, 1])))
-
-
-def two_inputs(seed):
-    first, second = running(seed), running(seed + 1000, b=[0, 0, 0, 1], f=[1, -0.6], std=0)
-    return bs.Data(u=np.c_[first.u, 1e4 * second.u], y=first.y + second.y)
-
-
-def step_test(seed):
-    return bs.Data(
-        u=np.ones(60), y=20 + np.cumsum(impulse(60)) + 0.1 * np.random.default_rng(seed).normal(size=60), u_before=0
-    )
-
-
-def own_levels(seed):
-    parts = [running(10 * seed + k, samples=80) for k in range(3)]
-    return [bs.Data(u=part.u, y=part.y + 30 * k) for k, part in enumerate(parts)]
-
-
-CONDITIONS = {
-    "coloured": (partial(running, c=[1, 0.4], d=[1, -0.85]), {"noise": ARMA(1, 1)}),
-    "drift": (
-        lambda s: disturbed(s, lambda r: np.cumsum(0.2 * r.normal(size=200)) + 0.3 * r.normal(size=200)),
-        {"noise": Drift()},
-    ),
-    "weights": (
-        lambda s: disturbed(s, lambda r: 0.3 * r.normal(size=200) / np.sqrt(WEIGHTS)),
-        {"noise": White(weights=WEIGHTS)},
-    ),
-    "outliers": (
-        lambda s: disturbed(s, lambda r: r.normal(size=200) * np.where(r.random(200) < 0.05, 10, 0.5)),
-        {"noise": StudentT()},
-    ),
-    "coloured outliers": (
-        lambda s: disturbed(s, lambda r: signal.lfilter([0.3], [1, -0.8], r.standard_t(2, 200))),
-        {"noise": ARMA(1, innovations=StudentT())},
-    ),
-    "gaps": (partial(running, d=[1, -0.7], gaps=0.25), {"noise": ARMA(1)}),
-    "experiments": (lambda seed: [running(10 * seed + k, samples=50) for k in range(4)], {}),
-    "own offsets": (own_levels, {"offset": "each"}),
-    "two inputs": (two_inputs, {"nk": [1, 3]}),
-    "delay": (partial(running, b=[0] * 5 + B), {"nk": None}),
-    "step test": (step_test, {}),
-}
-FAMILIES = {"FIR": partial(bs.FIR, nb=25), "OE": partial(bs.OE, nb=2, nf=2)}
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("condition", CONDITIONS)
-def test_coverage(condition, family):
-    """The share of the first lags inside the 90% band. Over 16 records its standard error is about 0.04.
-
-    FIR gets more, since a plant that is not drawn from its prior leaves it less margin.
-    """
-    make, options = CONDITIONS[condition]
-    model, lag, held = FAMILIES[family](**{"nk": 1} | options), 6 if condition == "delay" else 1, []
-    truth = impulse(lag + 12, [0] * (lag - 1) + B)
-    for seed in range(48 if family == "FIR" else 16):
-        response = model.fit(make(seed)).impulse(lag + 12)
-        held.append(
-            inside(response, truth[:, None] if condition == "two inputs" else truth, 0.9)[lag:].reshape(12, -1)[:, 0]
-        )
-    assert 0.8 <= np.mean(held) <= 0.985
 
 
 @pytest.mark.parametrize("method", ["bayes", "pem"])
@@ -154,11 +86,31 @@ def test_a_response_of_thousands_of_samples():
     assert float(post.gain().median) == pytest.approx(2, rel=0.02) and post.idata.posterior.sizes["lag"] <= 200
 
 
-def test_a_single_sine_leaves_other_frequencies_open():
+@pytest.mark.parametrize("fit", [bs.FIR(nk=1).fit, partial(bs.identify, progressbar=False)], ids=["FIR", "identify"])
+def test_a_single_sine_leaves_other_frequencies_open(fit):
     u = np.sin(0.3 * np.arange(600))
     y = signal.lfilter(B, F, u) + 0.1 * np.random.default_rng(0).normal(size=600)
-    at, away = bs.FIR(nk=1).fit(bs.Data(u=u[200:], y=y[200:])).frequency_response([0.3, 1.0]).std
-    assert away > 20 * at
+    post = fit(bs.Data(u=u[200:], y=y[200:]))
+    at, away = post.frequency_response([0.3, 1.0]).std
+    assert away > 20 * at and inside(post.gain(), GAIN, 0.9)
+
+
+def test_a_warm_up_under_a_sine_shows_how_slow_the_plant_is():
+    u = 50 + 50 * np.sin(0.1 * np.arange(400))
+    y = signal.lfilter([0, 0.01], [1, -0.985], u) + 0.1 * np.random.default_rng(0).normal(size=400)
+    post = bs.FIR(nk=1).fit(data := bs.Data(u=u, y=20 + y))
+    assert inside(post.gain(), 0.01 / 0.015, 0.95) and post.validate(data).simulation_fit > 80
+
+
+@pytest.mark.parametrize(("samples", "scale"), [(150, 1.0), (3000, 1e-12), (200_000, 1e12)])
+def test_sines_are_continued_and_other_inputs_are_not(samples, scale):
+    def sines(time):
+        return scale * (7 + np.sin(40 * time / samples + 1) + 0.3 * np.cos(95 * time / samples))
+
+    time, rng = np.arange(samples), np.random.default_rng(0)
+    np.testing.assert_allclose(find_tones(sines(time)).at(-time), sines(-time), rtol=1e-4)
+    for u in (rng.normal(size=samples), np.cumsum(rng.normal(size=samples)), time > samples / 3, time, 0 * time):
+        assert find_tones(scale * u) is None
 
 
 def closed_loop():
@@ -246,7 +198,7 @@ def collinear():
         (bs.FIR(nk=1), integrating(), "has not died out.*integrates"),
         (bs.OE(nb=2, nf=1, nk=1), integrating(), "has not died out.*integrates"),
         (bs.FIR(nb=20, nk=1), collinear(), "move together"),
-        (bs.OE(nb=2, nf=2, nk=1), CONDITIONS["outliers"][0](0), "StudentT"),
+        (bs.OE(nb=2, nf=2, nk=1), outliers(0), "StudentT"),
     ],
 )
 def test_contradictions_are_reported(model, data, words):
