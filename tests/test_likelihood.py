@@ -224,6 +224,14 @@ def test_gradients_for_a_step_test(offset):
     np.testing.assert_allclose(objective.sensitivities(point, state) @ errors, expected, rtol=1e-5)
 
 
+def test_gradient_where_the_transient_shares_the_decay():
+    data = bs.Data(u=np.sin(0.3 * np.arange(100)), y=record(samples=100).y)
+    space = Space(problem := problem_of(bs.FIR(nb=20, nk=1), data))
+    expected = central_difference(lambda x: space.log_density(x)[0], space.centre)
+    np.testing.assert_allclose(space.gradient(space.centre)[1], expected, rtol=1e-5)
+    assert "transient_decay" not in problem.priors
+
+
 def test_gradient_through_a_users_formula_and_prior():
     import pymc as pm
 
