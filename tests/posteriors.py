@@ -36,10 +36,10 @@ def _sampled():
     """What `sample` adds to a posterior, without the wait for its compiler."""
     contents = bs.OE(nb=2, nf=2, nk=2).fit(TRAIN).contents
     diagnostics = {"divergences": 0.0, "r_hat": 1.002, "ess_bulk": 812.4, "ess_tail": 903.1}
-    account = replace(contents.account, method="nuts", chains=2, diagnostics=diagnostics, settings={"random_seed": 0})
+    info = replace(contents.info, method="nuts", chains=2, diagnostics=diagnostics, settings={"random_seed": 0})
     depth = np.random.default_rng(0).integers(1, 5, (2, 1000), np.uint64)
     stats = {"diverging": np.zeros((2, 1000), bool), "depth": depth, "energy": depth / 3}
-    return bs.Posterior(replace(contents, account=account, sample_stats=stats))
+    return bs.Posterior(replace(contents, info=info, sample_stats=stats))
 
 
 _FITS = {

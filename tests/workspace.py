@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import bayes_sysid as bs
-from bayes_sysid.support.compiled import one_blas_thread
+from bayes_sysid.support.threads import one_blas_thread
 
 matplotlib.use("Agg")
 

@@ -119,11 +119,11 @@ def _figures(
     held_out: bool,
     prob: float,
 ) -> dict[str, Any]:
-    account, channels = post.contents.account, post.channels
+    info, channels = post.contents.info, post.channels
     return {
-        "model": account.model,
-        "method": account.method,
-        "settings": account.settings,
+        "model": info.model,
+        "method": info.method,
+        "settings": info.settings,
         "inputs": channels.inputs,
         "outputs": channels.outputs,
         "samples": sum(map(len, post.contents.data)),
@@ -141,10 +141,10 @@ def _figures(
             "verdict": for_the_shell(validation.verdict),
             "scores": validation.to_dataframe().reset_index().to_dict("records"),
         },
-        "log_evidence": account.log_evidence,
-        "criteria": account.criteria,
-        "diagnostics": account.diagnostics,
-        "candidates": account.candidates,
+        "log_evidence": info.log_evidence,
+        "criteria": info.criteria,
+        "diagnostics": info.diagnostics,
+        "candidates": info.candidates,
         "notes": [for_the_shell(note) for record in post.contents.data for note in record.notes]
         + [for_the_shell(note) for note in post.notes],
         "versions": versions(),

@@ -33,7 +33,7 @@ def resample(weights: Array, count: int, offset: float = 0.5) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Cloud:
+class Particles:
     """Weighted points that stand for a posterior."""
 
     positions: Array
@@ -73,13 +73,13 @@ class _Proposal:
         return constant - (_TAILS + size) / 2 * np.log1p(squares / _TAILS)
 
 
-def at_point(space: Space, position: Array) -> Cloud:
+def at_point(space: Space, position: Array) -> Particles:
     """All the weight at one point, with the likelihood there as the evidence."""
     value, mean = space.likelihood.evaluate(space.values(position))
-    return Cloud(position[None], np.ones(1), mean[None], value, np.inf)
+    return Particles(position[None], np.ones(1), mean[None], value, np.inf)
 
 
-def integrate(space: Space, peaks: Sequence[Peak], batch: int) -> Cloud:
+def integrate(space: Space, peaks: Sequence[Peak], batch: int) -> Particles:
     """Adaptive multiple importance sampling: batches of points, until half a batch of them is effective."""
     if not space.size:
         return at_point(space, np.empty(0))
@@ -101,7 +101,7 @@ def integrate(space: Space, peaks: Sequence[Peak], batch: int) -> Cloud:
         log_weights -= np.logaddexp.reduce([proposal.log_density(positions) for proposal in proposals])
         if not np.isfinite(log_weights).any():
             point = at_point(space, peaks[0].position)
-            return Cloud(point.positions, point.weights, point.means, peaks[0].log_mass, 0.0)
+            return Particles(point.positions, point.weights, point.means, peaks[0].log_mass, 0.0)
         effective = effective_size(normalised(log_weights))
         if effective >= batch / 2:
             break
@@ -110,7 +110,7 @@ def integrate(space: Space, peaks: Sequence[Peak], batch: int) -> Cloud:
     weights = _flattened(log_weights, min(20, batch / 4))
     kept = np.flatnonzero(weights > 1e-9)
     means = np.array([found[index][1] for index in kept])
-    return Cloud(positions[kept], weights[kept] / weights[kept].sum(), means, log_sum(log_weights), effective)
+    return Particles(positions[kept], weights[kept] / weights[kept].sum(), means, log_sum(log_weights), effective)
 
 
 def _even(count: float) -> int:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_sysid.inference.importance import Cloud, at_point, integrate, log_sum, normalised, resample
+from bayes_sysid.inference.importance import Particles, at_point, integrate, log_sum, normalised, resample
 from bayes_sysid.inference.peaks import Peak, climb, find_peaks
 from bayes_sysid.inference.problem import Alternative, Problem, Space
-from bayes_sysid.inference.tails import Tails
+from bayes_sysid.inference.reweighting import Reweighting
 from bayes_sysid.posterior.contents import Centre, Table
-from bayes_sysid.posterior.ensemble import Ensemble
+from bayes_sysid.posterior.systems.ensemble import Ensemble
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.linalg import factor
 from bayes_sysid.support.progress import progress
@@ -35,7 +35,7 @@ class Plan:
     outputs: Array
     alternatives: Sequence[Alternative]
     """The likeliest first."""
-    tails: Tails | None = None
+    tails: Reweighting | None = None
     advise: Callable[[Problem, Values], list[str]] = field(default=lambda problem, values: [])
     """What the data hold against the model at these values."""
 
@@ -86,7 +86,7 @@ class Point(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Mixture:
     plan: Plan
-    parts: Sequence[tuple[Problem, Space, Cloud]]
+    parts: Sequence[tuple[Problem, Space, Particles]]
     shares: Array
     log_evidence: float
 
@@ -95,15 +95,15 @@ class Mixture:
         parts, logs = [], []
         for alternative, space, peaks, share in plan.plausible():
             batch = max(int(alternative.problem.effort * share**0.75), 16 + 2 * space.size)
-            parts.append((alternative.problem, space, cloud := integrate(space, peaks, batch)))
-            logs.append(alternative.log_prior + cloud.log_evidence + plan.correction)
+            parts.append((alternative.problem, space, particles := integrate(space, peaks, batch)))
+            logs.append(alternative.log_prior + particles.log_evidence + plan.correction)
         return Mixture(plan, parts, normalised(np.array(logs)), log_sum(np.array(logs)))
 
     @staticmethod
     def at(plan: Plan, problem: Problem, values: Values) -> Mixture:
         space = Space(problem)
-        cloud = at_point(space, space.position(values))
-        return Mixture(plan, [(problem, space, cloud)], np.ones(1), cloud.log_evidence + plan.correction)
+        particles = at_point(space, space.position(values))
+        return Mixture(plan, [(problem, space, particles)], np.ones(1), particles.log_evidence + plan.correction)
 
     @staticmethod
     def maximised(plan: Plan) -> Mixture:
@@ -121,20 +121,23 @@ class Mixture:
     def effective(self) -> float:
         """The number of independent points that would be as accurate."""
         inverse = sum(
-            share**2 / max(cloud.effective, 1e-3) for share, (*_, cloud) in zip(self.shares, self.parts, strict=True)
+            share**2 / max(particles.effective, 1e-3)
+            for share, (*_, particles) in zip(self.shares, self.parts, strict=True)
         )
         return float(1 / inverse) if inverse else np.inf
 
     @property
     def heaviest(self) -> tuple[Problem, Values]:
-        problem, space, cloud = self.parts[int(self.shares.argmax())]
-        return (problem, space.values(cloud.positions[0])) if len(cloud.weights) == 1 else self.plan.best
+        problem, space, particles = self.parts[int(self.shares.argmax())]
+        return (problem, space.values(particles.positions[0])) if len(particles.weights) == 1 else self.plan.best
 
     def points(self, draws: int) -> list[Point]:
         weights = np.concatenate(
-            [share * cloud.weights for share, (*_, cloud) in zip(self.shares, self.parts, strict=True)]
+            [share * particles.weights for share, (*_, particles) in zip(self.shares, self.parts, strict=True)]
         )
-        every = [(problem, space, position) for problem, space, cloud in self.parts for position in cloud.positions]
+        every = [
+            (problem, space, position) for problem, space, particles in self.parts for position in particles.positions
+        ]
         chosen, repeats = np.unique(resample(weights, draws), return_counts=True)
         return [Point(every[i][0], every[i][1].values(every[i][2]), n) for i, n in zip(chosen, repeats, strict=True)]
 
@@ -143,19 +146,19 @@ class Mixture:
         if not self.parts[0][0].is_linear:
             return None
 
-        def systems(part: tuple[Problem, Space, Cloud], coefficients: Array) -> Ensemble:
-            problem, space, cloud = part
-            return problem.systems(space.values(cloud.positions[cloud.weights.argmax()]), coefficients)
+        def systems(part: tuple[Problem, Space, Particles], coefficients: Array) -> Ensemble:
+            problem, space, particles = part
+            return problem.systems(space.values(particles.positions[particles.weights.argmax()]), coefficients)
 
         def deviations() -> Ensemble:
             found = []
-            for share, (problem, space, cloud) in zip(self.shares, self.parts, strict=True):
-                gaps = (cloud.means - cloud.weights @ cloud.means) * np.sqrt(cloud.weights)[:, None]
+            for share, (problem, space, particles) in zip(self.shares, self.parts, strict=True):
+                gaps = (particles.means - particles.weights @ particles.means) * np.sqrt(particles.weights)[:, None]
                 covariance = gaps.T @ gaps
-                for position, weight in zip(progress("Adding up", cloud.positions), cloud.weights, strict=True):
+                for position, weight in zip(progress("Adding up", particles.positions), particles.weights, strict=True):
                     root = problem.conditional(space.values(position))[1]
                     covariance += weight * root @ root.T
-                found.append(systems((problem, space, cloud), factor(share * covariance).T))
+                found.append(systems((problem, space, particles), factor(share * covariance).T))
             return found[0].join(found)
 
         means = [systems(part, (part[2].weights @ part[2].means)[None]) for part in self.parts]
@@ -174,7 +177,11 @@ class Drawn:
 
     @staticmethod
     def at(
-        points: Sequence[Point], rng: np.random.Generator, shuffle: bool, tails: Tails | None = None, show: bool = True
+        points: Sequence[Point],
+        rng: np.random.Generator,
+        shuffle: bool,
+        tails: Reweighting | None = None,
+        show: bool = True,
     ) -> Drawn:
         repeats = [point.repeats for point in points]
         edges = np.cumsum([0, *repeats])

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_sysid import priors
 from bayes_sysid.posterior.contents import Table
-from bayes_sysid.posterior.ensemble import Ensemble
+from bayes_sysid.posterior.systems.ensemble import Ensemble
 from bayes_sysid.priors import Hyperparameter, Normal, Prior
 from bayes_sysid.support.types import Array, Values
 

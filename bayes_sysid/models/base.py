@@ -15,14 +15,14 @@ from bayes_sysid import priors
 from bayes_sysid.data.record import Data, Experiments, as_experiments, own_samples
 from bayes_sysid.inference.mixture import Drawn, Mixture, Plan, suffixes
 from bayes_sysid.models.methods import CV, IV, PEM, Method, as_method
-from bayes_sysid.posterior.contents import DRAWS, Account, Contents, Realised, Table
-from bayes_sysid.posterior.ensemble import Mosaic, Tile
-from bayes_sysid.posterior.result import Posterior
+from bayes_sysid.posterior.contents import DRAWS, Contents, FitInfo, Realised, Table
+from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
+from bayes_sysid.result import Posterior
 from bayes_sysid.support import limits
-from bayes_sysid.support.compiled import one_blas_thread
 from bayes_sysid.support.errors import ModelWarning, warn
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.progress import Clock, waiting
+from bayes_sysid.support.threads import one_blas_thread
 from bayes_sysid.support.types import Array
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def working(description: str, show: bool = True) -> Iterator[Clock]:
 
 
 def announce(contents: Contents) -> Posterior:
-    for note in contents.account.notes:
+    for note in contents.info.notes:
         warn(note, ModelWarning)
     return Posterior(contents)
 
@@ -131,23 +131,23 @@ class Model(ABC):
         plans = self._own_plans(experiments)
         if isinstance(method, CV):
             mixtures, losses = zip(*(self._cross_validate(plan, method) for plan in plans), strict=True)
-            account = Account(repr(self), "cv", criteria={"cv": sum(losses)}, settings={"method": repr(method)})
+            info = FitInfo(repr(self), "cv", criteria={"cv": sum(losses)}, settings={"method": repr(method)})
         else:
             mixtures = tuple(map(Mixture.integrated if method == "bayes" else Mixture.maximised, plans))
-            account = Account(repr(self), method)
+            info = FitInfo(repr(self), method)
         if np.isfinite(effective := min(mixture.effective for mixture in mixtures)):
-            account = replace(account, diagnostics={"effective_points": effective})
+            info = replace(info, diagnostics={"effective_points": effective})
         if effective < FEWEST_EFFECTIVE:
             failed = (
                 f"The check on the approximation failed: importance sampling left {effective:.0f} effective points, "
                 "so the bands and the evidence are rough. Use model.sample(data), or lower the orders."
             )
-            account = replace(account, notes=[failed])
+            info = replace(info, notes=[failed])
 
         def draw(group: int, rng: np.random.Generator) -> Drawn:
             return Drawn.at(mixtures[group].points(DRAWS), rng, shuffle=True, tails=plans[group].tails)
 
-        contents = _assemble(experiments, account, mixtures, draw, 0)
+        contents = _assemble(experiments, info, mixtures, draw, 0)
         centres = [centre for mixture in mixtures if (centre := mixture.centre())]
         exact_terms = not any(plan.tails for plan in plans)  # fixed weights would vouch for their own samples
         return replace(
@@ -200,19 +200,19 @@ class Model(ABC):
         seed = int(random_seed) if known else int(np.random.default_rng(random_seed).integers(2**31))
         with working("Preparing to sample", progressbar):
             mixtures = [Mixture.integrated(plan) for plan in self._own_plans(experiments)]
-            from bayes_sysid.inference import nuts
+            from bayes_sysid.inference.pymc import nuts
         with one_blas_thread():
             run = nuts.run(mixtures, draws, tune, chains, target_accept, np.random.default_rng(seed), progressbar)
         settings = {"draws": draws, "tune": tune, "chains": chains, "random_seed": seed, "target_accept": target_accept}
         diagnostics = run.diagnostics | {"effective_points": min(mixture.effective for mixture in mixtures)}
         finite = {name: value for name, value in diagnostics.items() if np.isfinite(value)}
-        account = Account(repr(self), "nuts", diagnostics=finite, settings=settings, notes=run.notes, chains=chains)
+        info = FitInfo(repr(self), "nuts", diagnostics=finite, settings=settings, notes=run.notes, chains=chains)
 
         def draw(group: int, rng: np.random.Generator) -> Drawn:
             return Drawn.at(run.points(group, rng), rng, shuffle=False, show=progressbar)
 
         with working("Checking the fit", progressbar):
-            contents = _assemble(experiments, account, mixtures, draw, seed)
+            contents = _assemble(experiments, info, mixtures, draw, seed)
         return announce(replace(contents, sample_stats=run.stats, draws=draws * chains))
 
     def to_pymc(self, data: Experiments, name: str | None = None, marginalize: bool = True) -> pm.Model:
@@ -240,7 +240,7 @@ class Model(ABC):
         >>> sorted(variable.name for variable in model.free_RVs)
         ['decay', 'noise_std', 'transient_decay', 'transient_std', 'variance']
         """
-        from bayes_sysid.inference.declaration import declare
+        from bayes_sysid.inference.pymc.declaration import declare
         from bayes_sysid.posterior.tree import scored_outputs
 
         experiments = as_experiments(data)
@@ -250,7 +250,7 @@ class Model(ABC):
 
 def _assemble(
     experiments: list[Data],
-    account: Account,
+    info: FitInfo,
     mixtures: Sequence[Mixture],
     draw: Callable[[int, np.random.Generator], Drawn],
     seed: int,
@@ -259,23 +259,21 @@ def _assemble(
     drawn = Lazy(lambda: [draw(group, np.random.default_rng([seed, group])) for group in range(len(plans))])
 
     def realise() -> Realised:
-        tiles, variables = [], {}
+        components, variables = [], {}
         for plan, own, suffix in zip(plans, drawn.value, suffixes(len(plans)), strict=True):
-            tiles.append(Tile(own.systems, np.arange(len(own.systems)), plan.outputs))
+            components.append(Component(own.systems, np.arange(len(own.systems)), plan.outputs))
             for name, table in own.variables.items():
                 if name != "weights":  # their mean is a table of its own
                     variables[name + suffix] = table.renamed(suffix)
-        return Realised(Mosaic(tiles), variables)
+        return Realised(SystemDraws(components), variables)
 
     def pointwise() -> Array:
         return np.hstack([own.pointwise() for own in drawn.value])
 
     notes = [note for mixture in mixtures for note in mixture.plan.advise(*mixture.heaviest)]
-    account = replace(
-        account, log_evidence=sum(m.log_evidence for m in mixtures), notes=[*dict.fromkeys(notes), *account.notes]
-    )
+    info = replace(info, log_evidence=sum(m.log_evidence for m in mixtures), notes=[*dict.fromkeys(notes), *info.notes])
     tables = weights_table(experiments, [plan.tails.weights for plan in plans if plan.tails])
-    return Contents(experiments, account, Lazy(realise), tables=tables, pointwise=Lazy(pointwise))
+    return Contents(experiments, info, Lazy(realise), tables=tables, pointwise=Lazy(pointwise))
 
 
 def weights_table(experiments: list[Data], weights: Sequence[Array]) -> dict[str, Table]:

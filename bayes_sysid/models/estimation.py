@@ -10,25 +10,32 @@ from scipy.linalg import block_diag
 
 from bayes_sysid import noise
 from bayes_sysid.data.record import Data
+from bayes_sysid.data.series import SEARCHED, Series
 from bayes_sysid.inference.mixture import suffixes
 from bayes_sysid.lti.polynomials import DIFFERENCE, multiply
-from bayes_sysid.models import advice, systems
 from bayes_sysid.models.base import weights_table
 from bayes_sysid.models.methods import IV, PEM
-from bayes_sysid.models.minimisation import Estimate, by_instruments, by_prediction_errors, jointly, prefilter_of
-from bayes_sysid.models.structure import Structure
-from bayes_sysid.posterior.contents import DRAWS, Account, Centre, Contents, Realised, Table
-from bayes_sysid.posterior.ensemble import Mosaic, Tile
-from bayes_sysid.posterior.transfer import Transfer
-from bayes_sysid.solvers.design import Source
-from bayes_sysid.solvers.pem import Polynomials
-from bayes_sysid.solvers.series import SEARCHED, Series
+from bayes_sysid.posterior.contents import DRAWS, Centre, Contents, FitInfo, Realised, Table
+from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
+from bayes_sysid.posterior.systems.transfer import Transfer
+from bayes_sysid.problems import advice
+from bayes_sysid.problems.transfer import systems
+from bayes_sysid.problems.transfer.minimisation import (
+    Estimate,
+    by_instruments,
+    by_prediction_errors,
+    jointly,
+    prefilter_of,
+)
+from bayes_sysid.problems.transfer.problem import TransferProblem
+from bayes_sysid.solvers.transfer.design import Source
+from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.types import Array
 
 
 class Start(NamedTuple):
-    structure: Structure
+    structure: TransferProblem
     known: Sequence[Polynomials] = ()
 
 
@@ -66,9 +73,9 @@ def estimate(
     notes = [note for output, each in enumerate(found) for note in _advise(model, each, output, channels, method)]
     name, criteria = type(method).__name__.lower(), _criteria(found, covariance, method)
     settings = {key: "<array>" if isinstance(value, np.ndarray) else repr(value) for key, value in vars(method).items()}
-    account = Account(repr(model), name, criteria=criteria, settings=settings, notes=list(dict.fromkeys(notes)))
+    info = FitInfo(repr(model), name, criteria=criteria, settings=settings, notes=list(dict.fromkeys(notes)))
     centres = [_centre(each, output) for output, each in enumerate(found)]
-    return Contents(experiments, account, Lazy(lambda: _realise(found, root)), centres, tables)
+    return Contents(experiments, info, Lazy(lambda: _realise(found, root)), centres, tables)
 
 
 def _innovation_covariance(found: list[Estimate], errors: Array | None) -> Array:
@@ -154,20 +161,20 @@ def _realise(found: list[Estimate], root: Array) -> Realised:
     steps = np.split(
         rng.standard_normal((DRAWS, root.shape[1])) @ root.T, np.cumsum([len(e.parameters) for e in found]), 1
     )
-    tiles, variables = [], {}
+    components, variables = [], {}
     for output, (each, step, suffix) in enumerate(zip(found, steps, suffixes(len(found)), strict=False)):
         freedom = each.objective.freedom
         drawn = {"noise_std": np.sqrt(each.variance * freedom / rng.chisquare(freedom, DRAWS))}
         drawn = each.tails.draw(DRAWS, rng) if each.tails else drawn
         transfer, levels = _transfer(each, each.parameters + step, drawn["noise_std"], drawn.get("nu", np.inf))
-        tiles.append(Tile(transfer, np.arange(DRAWS), np.array([output])))
+        components.append(Component(transfer, np.arange(DRAWS), np.array([output])))
         structure = each.structure
         own = systems.variables(
             transfer, each.objective.design, levels, structure.response, structure.has_offset, structure.open_delays
         )
         for name, table in (own | {name: Table(values, {}) for name, values in drawn.items()}).items():
             variables[name + suffix] = table.renamed(suffix)
-    return Realised(Mosaic(tiles), variables)
+    return Realised(SystemDraws(components), variables)
 
 
 def _advise(model: Any, found: Estimate, output: int, channels: Any, method: PEM | IV) -> list[str]:

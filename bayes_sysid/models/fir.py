@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from bayes_sysid import noise as noises
+from bayes_sysid.data.series import Series
+from bayes_sysid.inference.delays import Delays, DelaySearch
 from bayes_sysid.inference.peaks import find_peaks
 from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.kernels import TC, Kernel
 from bayes_sysid.lti.knots import is_dense, spaced_knots
 from bayes_sysid.models.base import Offset
-from bayes_sysid.models.delays import Delays, DelaySearch
 from bayes_sysid.models.estimation import Start
 from bayes_sysid.models.methods import IV, PEM
-from bayes_sysid.models.structure import Setting
-from bayes_sysid.models.systems import input_suffix
 from bayes_sysid.models.transfer import Kernels, PerInput, TransferModel, as_structure, checked, per_input
-from bayes_sysid.posterior import residuals
 from bayes_sysid.priors import Hyperparameter
-from bayes_sysid.solvers.series import Series
+from bayes_sysid.problems.transfer.problem import Structure
+from bayes_sysid.problems.transfer.systems import input_suffix
+from bayes_sysid.solvers import residuals
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array, Values
@@ -98,15 +98,15 @@ class FIR(TransferModel):
             found.append(spaced_knots(length, length if length <= limits.EXACT_LENGTH else _KNOTS) if length else None)
         return found
 
-    def _setting(self, series: Series, delays: Delays, knots: list[Array]) -> Setting:
+    def _setting(self, series: Series, delays: Delays, knots: list[Array]) -> Structure:
         orders = {"F": [0] * len(knots), "A": 0, "C": self.colour.nc, "D": self.colour.nd}
-        return Setting(series, delays, tuple(knots), orders)
+        return Structure(series, delays, tuple(knots), orders)
 
-    def _peak(self, setting: Setting, guess: Values) -> Values:
+    def _peak(self, setting: Structure, guess: Values) -> Values:
         space = Space(self.structure(setting))
         return space.values(find_peaks(space, [guess], tolerance=0.05)[0].position)
 
-    def _sweep(self, search: DelaySearch, setting: Setting, values: Values, wide: bool) -> None:
+    def _sweep(self, search: DelaySearch, setting: Structure, values: Values, wide: bool) -> None:
         def score(delays: Delays) -> float:
             space = Space(self.structure(replace(setting, delays=delays)))
             return space.log_density(space.position(values))[0]
@@ -180,7 +180,7 @@ class FIR(TransferModel):
                 return finer, values
         return knots, values
 
-    def _length_under_colour(self, setting: Setting, values: Values, longest: int) -> int:
+    def _length_under_colour(self, setting: Structure, values: Values, longest: int) -> int:
         """Under white noise a slow disturbance passes for a slow response. This is the length without it."""
         if isinstance(self.noise, noises.ARMA | noises.Known):
             return longest
@@ -196,7 +196,7 @@ class FIR(TransferModel):
         is_better = coloured.evaluate(found)[0] > white.evaluate(values)[0] + 10
         return max(rival._lengths(own, found, longest)) if is_better and not is_missed else longest
 
-    def _lengths(self, setting: Setting, values: Values, longest: int) -> list[int]:
+    def _lengths(self, setting: Structure, values: Values, longest: int) -> list[int]:
         """For each input, the lag past which its prior has under 0.5% of its area and nothing the data could see."""
         series, probe = setting.series, 1 + spaced_knots(longest, 120)
         values, lengths = self.structure(setting).fixed | values, []

@@ -14,15 +14,15 @@ from bayes_sysid import priors
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.record import Data
 from bayes_sysid.inference.problem import Likelihood, Space
-from bayes_sysid.lti.statespace import System, discretised, spectral_radius
+from bayes_sysid.lti.matrices import System, discretised, spectral_radius
 from bayes_sysid.models.base import Offset
-from bayes_sysid.models.formulas import Formula
 from bayes_sysid.models.joint import JointModel
-from bayes_sysid.models.latent import Form, Frame, Latent
-from bayes_sysid.models.scoring import Optimum, maximise
 from bayes_sysid.models.transfer import PerInput, checked, per_input
 from bayes_sysid.priors import Hyperparameter, Normal
-from bayes_sysid.solvers.panel import Panel
+from bayes_sysid.problems.formulas import Formula
+from bayes_sysid.problems.statespace.problem import Form, Frame, StateSpaceProblem
+from bayes_sysid.problems.statespace.scoring import Optimum, maximise
+from bayes_sysid.solvers.statespace.multiseries import MultiSeries
 from bayes_sysid.support import limits
 from bayes_sysid.support.types import Array, Values
 
@@ -81,7 +81,7 @@ class Physical(Form):
         self._units = np.ones(len(channels.inputs)), np.ones(len(channels.outputs))
         self.settles = bool(np.abs(np.linalg.eigvals(self.system(self.typical).f) - 1).min() > 1e-7)
 
-    def scale_to(self, panel: Panel) -> None:
+    def scale_to(self, panel: MultiSeries) -> None:
         """Take as the unit of each state as much of it as moves an output by that output's scale."""
         self._units = panel.first.input_scale, panel.scale
         system = self.system(self.typical)
@@ -244,7 +244,7 @@ class GreyBox(JointModel):
         form = Physical(self, frame.channels)
         form.scale_to(frame.panel)
         form.check_derivatives()
-        problem = Latent(form, frame)
+        problem = StateSpaceProblem(form, frame)
         space, rng = Space(problem), np.random.default_rng(0)
         physical = np.zeros(space.size)
         for name, _, at in space.parts:

@@ -9,22 +9,23 @@ import numpy as np
 
 from bayes_sysid import noise as noises
 from bayes_sysid.data.record import Data
+from bayes_sysid.data.series import SEARCHED
 from bayes_sysid.inference.mixture import Drawn, Plan, Point
 from bayes_sysid.inference.peaks import NO_LIKELIHOOD
 from bayes_sysid.inference.problem import Alternative, Problem, Space
-from bayes_sysid.inference.tails import Tails
-from bayes_sysid.models import advice, terms
+from bayes_sysid.inference.reweighting import Reweighting
 from bayes_sysid.models.base import Model, Offset, weights_table
-from bayes_sysid.models.latent import Frame, Latent
 from bayes_sysid.models.methods import IV, PEM
-from bayes_sysid.models.preparation import prepare
-from bayes_sysid.models.scoring import Optimum, Scoring, maximise, with_tails
-from bayes_sysid.posterior.contents import DRAWS, Account, Centre, Contents, Realised, Table
-from bayes_sysid.posterior.ensemble import Mosaic, Tile
+from bayes_sysid.posterior.contents import DRAWS, Centre, Contents, FitInfo, Realised, Table
+from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
 from bayes_sysid.priors import Linked
+from bayes_sysid.problems import advice
+from bayes_sysid.problems.preparation import prepare
+from bayes_sysid.problems.statespace.problem import Frame, StateSpaceProblem
+from bayes_sysid.problems.statespace.scoring import Optimum, Scoring, maximise, with_tails
+from bayes_sysid.problems.transfer import terms
 from bayes_sysid.solvers.descent import inverse_root
-from bayes_sysid.solvers.panel import Panel
-from bayes_sysid.solvers.series import SEARCHED
+from bayes_sysid.solvers.statespace.multiseries import MultiSeries
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.linalg import factor
@@ -61,10 +62,10 @@ class JointModel(Model):
             prepare(experiments, output, self.offset, self.innovations, unknowns, centred)
             for output in range(len(channels.outputs))
         )
-        return Frame(Panel(tuple(series)), channels, self.innovations, self.offset, given)
+        return Frame(MultiSeries(tuple(series)), channels, self.innovations, self.offset, given)
 
-    def _located(self, frame: Frame) -> tuple[Optimum, float, Tails | None]:
-        def search(panel: Panel) -> tuple[Optimum, float]:
+    def _located(self, frame: Frame) -> tuple[Optimum, float, Reweighting | None]:
+        def search(panel: MultiSeries) -> tuple[Optimum, float]:
             found, log_prior = self._search(replace(frame, panel=panel.excerpt(_FILTERED)))
             if not np.isfinite(found.height):
                 raise DataError(NO_LIKELIHOOD)
@@ -86,7 +87,7 @@ class JointModel(Model):
         return [Plan(outputs, [Alternative(found.problem, log_prior, [found.values])], tails, self._advise)]
 
     def _advise(self, problem: Problem, values: Values) -> list[str]:
-        assert isinstance(problem, Latent)
+        assert isinstance(problem, StateSpaceProblem)
         panel, channels, heavy = problem.panel, problem.frame.channels, isinstance(self.innovations, noises.StudentT)
         white, scale = (filtered := problem.filtered(values)).residuals()
         errors = np.where(panel.scored, white / np.sqrt(panel.weights if heavy else 1.0), np.nan)
@@ -140,7 +141,7 @@ class JointModel(Model):
         if not found.converged and (covariance.diagonal() > (1e-6 * problem.panel.scale) ** 2).any():
             notes.append("The search stopped before it converged. Raise bs.PEM(iterations=...), or lower the order.")
         settings = {key: repr(value) for key, value in vars(method).items()}
-        account = Account(repr(self), "pem", criteria=criteria, settings=settings, notes=list(dict.fromkeys(notes)))
+        info = FitInfo(repr(self), "pem", criteria=criteria, settings=settings, notes=list(dict.fromkeys(notes)))
 
         def realise() -> Realised:
             rng = np.random.default_rng(0)
@@ -148,19 +149,19 @@ class JointModel(Model):
                 drawn = (space.values(x) for x in position + rng.standard_normal((DRAWS, space.size)) @ root.T)
                 points = [Point(problem, values, 1) for values in drawn]
                 own = Drawn.at(points, rng, shuffle=False, tails=tails)
-            return Realised(Mosaic([Tile(own.systems, np.arange(DRAWS), outputs)]), own.variables)
+            return Realised(SystemDraws([Component(own.systems, np.arange(DRAWS), outputs)]), own.variables)
 
         estimate = problem.systems(
             found.values | ({"nu": tails.nu} if tails else {}), problem.evaluate(found.values)[1][None]
         )
-        return Contents(experiments, account, Lazy(realise), [Centre(outputs, estimate, np.ones(1))], tables)
+        return Contents(experiments, info, Lazy(realise), [Centre(outputs, estimate, np.ones(1))], tables)
 
 
 def _flat(space: Space, position: Array) -> Array:
     return np.hstack([np.empty(0), *space.values(position).values()])
 
 
-def _error_covariance(problem: Latent, values: Values) -> Array:
+def _error_covariance(problem: StateSpaceProblem, values: Values) -> Array:
     """Λ: the mean product of the one-step errors, in the user's units."""
     filtered, panel, parts = problem.filtered(values), problem.panel, []
     white, scale = filtered.residuals()
@@ -174,7 +175,7 @@ def _error_covariance(problem: Latent, values: Values) -> Array:
     return errors.T @ errors
 
 
-def _criteria(found: Optimum, tails: Tails | None) -> tuple[dict[str, float], Array]:
+def _criteria(found: Optimum, tails: Reweighting | None) -> tuple[dict[str, float], Array]:
     """With Λ made unbiased. AIC and BIC count the offsets and the initial state, as those of other families do."""
     problem, outputs = found.problem, len(found.problem.panel.series)
     passes, samples = problem.filtered(found.values).passes, problem.panel.samples / outputs

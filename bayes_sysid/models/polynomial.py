@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_sysid import noise as noises
+from bayes_sysid.data.series import Series
+from bayes_sysid.inference.delays import Delays, DelaySearch
 from bayes_sysid.inference.peaks import find_peaks
 from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.kernels import Kernel, Ridge
 from bayes_sysid.models.base import Offset
-from bayes_sysid.models.delays import Delays, DelaySearch
 from bayes_sysid.models.estimation import Start
 from bayes_sysid.models.methods import IV, PEM
-from bayes_sysid.models.optima import as_values, objective_of, optima
-from bayes_sysid.models.structure import Setting
 from bayes_sysid.models.transfer import Kernels, PerInput, TransferModel, checked, per_input
 from bayes_sysid.priors import Hyperparameter
-from bayes_sysid.solvers.pem import Polynomials
-from bayes_sysid.solvers.series import Series
-from bayes_sysid.solvers.starts import EquationErrors
+from bayes_sysid.problems.transfer.optima import as_values, objective_of, optima
+from bayes_sysid.problems.transfer.problem import Structure
+from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
+from bayes_sysid.solvers.transfer.starts import EquationErrors
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.linalg import factor
@@ -128,9 +128,9 @@ class Polynomial(TransferModel):
         weak = orders["A"] * (self.kernel_a is None) + sum(orders["B"]) * (self.kernel is None)
         return weak + orders["C"] + orders["D"] + sum(orders["F"])
 
-    def _setting(self, series: Series, delays: Delays, open_order: int) -> Setting:
+    def _setting(self, series: Series, delays: Delays, open_order: int) -> Structure:
         orders = self._orders(len(delays), open_order, series.samples)
-        return Setting(series, delays, tuple(np.arange(count) for count in orders["B"]), orders)
+        return Structure(series, delays, tuple(np.arange(count) for count in orders["B"]), orders)
 
     def _optimum(self, series: Series, delays: Delays, order: int, known: list[Polynomials], starts: int) -> _Optimum:
         structure = self.structure(self._setting(series, delays, order))
@@ -147,7 +147,7 @@ class Polynomial(TransferModel):
         delays = tuple(delay or 0 for delay in per_input("nk", self.nk, len(series.inputs)))
         return self._optimum(series, delays, 1, [], 4).bic
 
-    def _search(self, series: Series) -> tuple[list[tuple[Setting, float]], list[Polynomials]]:
+    def _search(self, series: Series) -> tuple[list[tuple[Structure, float]], list[Polynomials]]:
         """The plausible settings with their log prior weights, and the best polynomials met on the way."""
         inputs, order = len(series.inputs), 2
         search = DelaySearch(series, per_input("nk", self.nk, inputs))
@@ -191,7 +191,7 @@ class Polynomial(TransferModel):
             )
         return alternatives
 
-    def _autoregression(self, setting: Setting) -> dict[str, Any]:
+    def _autoregression(self, setting: Structure) -> dict[str, Any]:
         """What A's prior and the constant's need to know of the data."""
         nb = [min(len(knots), 10) for knots in setting.knots]
         a = EquationErrors(setting.series, setting.delays).arx(min(setting.orders["A"], 10), nb)[0]
@@ -200,7 +200,7 @@ class Polynomial(TransferModel):
             extras["a_root"] = self._kernel_fit(setting)[0]
         return extras
 
-    def _kernel_fit(self, setting: Setting) -> tuple[Any, Values]:
+    def _kernel_fit(self, setting: Structure) -> tuple[Any, Values]:
         """Across gaps A is not Gaussian. Its kernel's hyperparameters then come from the record with gaps bridged."""
         assert self.kernel_a is not None
         loose = replace(setting.series.bridged(), settled=np.zeros_like(setting.series.settled))

@@ -12,22 +12,22 @@ from scipy.linalg import block_diag
 from bayes_sysid import noise as noises
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.record import Data
+from bayes_sysid.inference.delays import Delays, DelaySearch, delay_prior
 from bayes_sysid.inference.problem import Likelihood
-from bayes_sysid.lti.statespace import System, canonical_rows, spectral_radius, to_canonical, with_stable_predictor
-from bayes_sysid.models import terms
+from bayes_sysid.lti.matrices import System, canonical_rows, spectral_radius, to_canonical, with_stable_predictor
 from bayes_sysid.models.base import Offset
-from bayes_sysid.models.delays import Delays, DelaySearch, delay_prior
 from bayes_sysid.models.joint import JointModel
-from bayes_sysid.models.latent import Form, Frame, Latent
-from bayes_sysid.models.preparation import check_delays
-from bayes_sysid.models.scoring import Optimum, maximise
 from bayes_sysid.models.transfer import PerInput, checked, per_input
 from bayes_sysid.posterior.contents import Table
-from bayes_sysid.posterior.statespace import Realisations
+from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.priors import Hyperparameter, Normal
-from bayes_sysid.solvers.panel import Panel
-from bayes_sysid.solvers.starts import likely_delays
-from bayes_sysid.solvers.subspace import LagRegression, subspace
+from bayes_sysid.problems.preparation import check_delays
+from bayes_sysid.problems.statespace.problem import Form, Frame, StateSpaceProblem
+from bayes_sysid.problems.statespace.scoring import Optimum, maximise
+from bayes_sysid.problems.transfer import terms
+from bayes_sysid.solvers.statespace.multiseries import MultiSeries
+from bayes_sysid.solvers.statespace.subspace import LagRegression, subspace
+from bayes_sysid.solvers.transfer.starts import likely_delays
 from bayes_sysid.support import limits
 from bayes_sysid.support.types import Array, Values
 
@@ -86,7 +86,7 @@ class Canonical(Form):
             across = bar.root - root * (root * bar.root).sum(axis=1, keepdims=True)
             bars["noise_mixing"] = (across * root.diagonal()[:, None])[self._lower]
 
-    def values(self, system: System, panel: Panel) -> Values:
+    def values(self, system: System, panel: MultiSeries) -> Values:
         """Of a system that is in this form."""
         stds = np.linalg.norm(system.root, axis=1) * panel.scale
         mixing = (system.root / system.root.diagonal()[:, None])[self._lower]
@@ -179,7 +179,7 @@ class StateSpace(JointModel):
             if system is not None and all(np.isfinite(matrix).all() for matrix in system):
                 moved, indices = to_canonical(system)
                 form = Canonical(indices, delays, self.priors, frame.panel.scale)
-                found.append(maximise(Latent(form, frame), form.values(moved, frame.panel), 0))
+                found.append(maximise(StateSpaceProblem(form, frame), form.values(moved, frame.panel), 0))
         return sorted(found, key=lambda start: -start.height)
 
     def _search(self, frame: Frame) -> tuple[Optimum, float]:
@@ -225,7 +225,7 @@ class StateSpace(JointModel):
         return max(finals, key=lambda run: run.height), log_prior(delays)
 
 
-def _estimates(panel: Panel, order: int, delays: Delays) -> list[System | None]:
+def _estimates(panel: MultiSeries, order: int, delays: Delays) -> list[System | None]:
     """Subspace estimates, the best first, and a plain start that serves where the record allows none."""
     outputs, direct = len(panel.series), np.array(delays, int) == 0
     stretches, shortest = panel.filled().stretches([max(delay - 1, 0) for delay in delays]), order // outputs + 1
@@ -251,7 +251,7 @@ def _size(order: int, inputs: int, outputs: int) -> int:
     return order * (inputs + 2 * outputs)
 
 
-def _first_delays(panel: Panel, given: list[int | None]) -> Delays:
+def _first_delays(panel: MultiSeries, given: list[int | None]) -> Delays:
     """From a long autoregression: the window of each input's lags that fits best, less its idle start."""
     if None not in given:
         return tuple(delay or 0 for delay in given)

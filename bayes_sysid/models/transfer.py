@@ -13,22 +13,23 @@ import numpy as np
 from bayes_sysid import noise as noises
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.record import Data
+from bayes_sysid.data.series import Series
 from bayes_sysid.inference.mixture import Mixture, Plan
 from bayes_sysid.inference.peaks import climb, find_peaks
 from bayes_sysid.inference.problem import Alternative, Problem, Space, sampling_effort
-from bayes_sysid.inference.tails import Tails, fit_tails
+from bayes_sysid.inference.reweighting import Reweighting, fit_tails
 from bayes_sysid.kernels import Kernel, as_kernel
 from bayes_sysid.lti.knots import areas
-from bayes_sysid.models import advice, terms
 from bayes_sysid.models.base import Model, Offset
-from bayes_sysid.models.crossvalidation import cross_validate
 from bayes_sysid.models.estimation import Start, estimate
 from bayes_sysid.models.methods import CV, IV, PEM
-from bayes_sysid.models.preparation import check_delays, prepare
-from bayes_sysid.models.structure import Setting, Structure
 from bayes_sysid.posterior.contents import Contents
 from bayes_sysid.priors import Hyperparameter, is_symbolic
-from bayes_sysid.solvers.series import Series
+from bayes_sysid.problems import advice
+from bayes_sysid.problems.preparation import check_delays, prepare
+from bayes_sysid.problems.transfer import terms
+from bayes_sysid.problems.transfer.crossvalidation import cross_validate
+from bayes_sysid.problems.transfer.problem import Structure, TransferProblem
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.lazy import Lazy
@@ -109,13 +110,13 @@ class TransferModel(Model):
                 )
         return series
 
-    def structure(self, setting: Setting) -> Structure:
+    def structure(self, setting: Structure) -> TransferProblem:
         series, orders = setting.series, setting.orders
         if (count := sum(map(len, setting.knots))) > limits.COEFFICIENTS:
             raise ValueError(
                 f"The inputs need {count} coefficients in all, and the limit is {limits.COEFFICIENTS}. Lower nb."
             )
-        structure = Structure(setting, self.structure)
+        structure = TransferProblem(setting, self.structure)
         structure.response = self.response
         structure.open_delays = [delay is None for delay in per_input("nk", self.nk, len(series.inputs))]
         for index, kernel in enumerate(self._kernels(len(series.inputs))):
@@ -139,7 +140,7 @@ class TransferModel(Model):
             )
         return structure
 
-    def is_a_linear(self, setting: Setting) -> bool:
+    def is_a_linear(self, setting: Structure) -> bool:
         """Whether the lagged output can serve as a regressor, which makes A Gaussian."""
         orders = setting.orders
         plain = not (orders["C"] or orders["D"] or any(orders["F"]) or setting.series.has_gaps)
@@ -152,7 +153,7 @@ class TransferModel(Model):
             self.plan(self.series(experiments, output), output, channels) for output in range(len(channels.outputs))
         ]
 
-    def plan(self, series: Series, output: int, channels: Channels, tails: Tails | None = None) -> Plan:
+    def plan(self, series: Series, output: int, channels: Channels, tails: Reweighting | None = None) -> Plan:
         """`tails` are Student-t weights found with another model, to use in place of this one's own."""
         if isinstance(self.innovations, noises.StudentT) and tails is None:
             first = self._tails(self.explore(series)[0], rounds=4)[0]  # outliers can mislead the search itself
@@ -168,7 +169,7 @@ class TransferModel(Model):
             ]
         return Plan(np.array([output]), alternatives, tails, partial(self._advise, channels, output))
 
-    def _tails(self, alternative: Alternative, rounds: int) -> tuple[Tails, Values]:
+    def _tails(self, alternative: Alternative, rounds: int) -> tuple[Reweighting, Values]:
         structure = as_structure(alternative.problem)
         space = Space(structure)
         values, root = space.values(find_peaks(space, alternative.guesses, 0.05)[0].position), None
@@ -208,7 +209,7 @@ class TransferModel(Model):
         return notes + advice.on_inputs(part, channels)
 
     def advise_on_residuals(
-        self, errors: Array, series: Series, name: str, channels: Channels, setting: Setting
+        self, errors: Array, series: Series, name: str, channels: Channels, setting: Structure
     ) -> list[str]:
         coloured = any(setting.orders[letter] for letter in "ACD") or self.colour.integrated
         heavy, given = isinstance(self.innovations, noises.StudentT), per_input("nk", self.nk, len(series.inputs))
@@ -230,6 +231,6 @@ class TransferModel(Model):
         return estimate(self, experiments, series, method, self._start)
 
 
-def as_structure(problem: Problem) -> Structure:
-    assert isinstance(problem, Structure)
+def as_structure(problem: Problem) -> TransferProblem:
+    assert isinstance(problem, TransferProblem)
     return problem

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_sysid.data.channels import Channels
-from bayes_sysid.posterior.ensemble import Ensemble, Mosaic
 from bayes_sysid.posterior.spread import chunks
+from bayes_sysid.posterior.systems.ensemble import Ensemble, SystemDraws
 from bayes_sysid.support.types import Array
 
 if TYPE_CHECKING:
@@ -67,18 +67,18 @@ def _figures(ensemble: Ensemble, length: int, angles: Array, dt: float) -> Array
     return np.nan_to_num(np.stack(figures, axis=-1), nan=np.inf, posinf=np.inf)
 
 
-def characteristics(mosaic: Mosaic, channels: Channels, prob: float) -> pd.DataFrame:
+def characteristics(systems: SystemDraws, channels: Channels, prob: float) -> pd.DataFrame:
     import pandas as pd
 
     if not channels.inputs:
         raise ValueError("A model without inputs has no step response to measure.")
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
-    length = 2 * mosaic.memory + 10
+    length = 2 * systems.memory + 10
     angles = np.geomspace(0.05 / length, np.pi, 300)
-    parts = chunks(mosaic.size, length * len(channels.inputs) * len(channels.outputs), "Measuring the draws")
+    parts = chunks(systems.size, length * len(channels.inputs) * len(channels.outputs), "Measuring the draws")
     draws = np.concatenate(
-        [mosaic.take(rows).map(lambda e: _figures(e, length, angles, channels.dt)) for rows in parts]
+        [systems.take(rows).map(lambda e: _figures(e, length, angles, channels.dt)) for rows in parts]
     )
     quantiles = np.quantile(draws, [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
     time = channels.time_unit

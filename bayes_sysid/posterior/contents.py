@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bayes_sysid.data.record import Data
-from bayes_sysid.posterior.ensemble import Ensemble, Mosaic, Tile
+from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.types import Array
 
@@ -38,7 +38,7 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Account:
+class FitInfo:
     """How a posterior came about, in values that JSON can hold."""
 
     model: str
@@ -66,12 +66,12 @@ class Centre:
     deviations: Lazy[Ensemble] | None = None
 
     @property
-    def tile(self) -> Tile:
-        return Tile(self.systems, np.arange(len(self.weights)), self.outputs)
+    def component(self) -> Component:
+        return Component(self.systems, np.arange(len(self.weights)), self.outputs)
 
-    def mean(self, compute: Callable[[Tile], Array]) -> Array:
+    def mean(self, compute: Callable[[Component], Array]) -> Array:
         with np.errstate(all="ignore"):
-            return np.tensordot(self.weights, compute(self.tile), 1)
+            return np.tensordot(self.weights, compute(self.component), 1)
 
     def std(self, compute: Callable[[Ensemble], Array]) -> Array:
         assert self.deviations is not None
@@ -83,15 +83,15 @@ class Centre:
 
 
 class Realised(NamedTuple):
-    mosaic: Mosaic
+    systems: SystemDraws
     variables: dict[str, Table]
-    """The draws of the parameters, in the order of the mosaic's."""
+    """The draws of the parameters, in the order of the systems."""
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
     data: list[Data]
-    account: Account
+    info: FitInfo
     realised: Lazy[Realised]
     centres: Sequence[Centre] = ()
     """One for each group of outputs, in their order, or none."""
@@ -100,7 +100,7 @@ class Contents:
     pointwise: Lazy[Array] | None = None
     """(draws, scored samples): log p(y_t | all other samples, that draw's parameters)."""
     models: Sequence[Any] = ()
-    """The model of each of the account's candidates."""
+    """The model of each of the candidates."""
     draws: int = DRAWS
 
     def portable(self) -> Contents:

@@ -8,8 +8,8 @@ from scipy.linalg import block_diag
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.lti.polynomials import padded
 from bayes_sysid.posterior.contents import Contents
-from bayes_sysid.posterior.ensemble import Ensemble, Mosaic, Tile
-from bayes_sysid.posterior.transfer import Transfer
+from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
+from bayes_sysid.posterior.systems.transfer import Transfer
 
 _STATES = 3000
 
@@ -22,22 +22,24 @@ def point_estimate(contents: Contents) -> list[Ensemble]:
     """
     if contents.centres:
         return [centre.systems.take(centre.weights.argmax(keepdims=True)) for centre in contents.centres]
-    mosaic, found = contents.realised.value.mosaic, []
-    for first in sorted({int(tile.outputs[0]) for tile in mosaic.tiles}):
-        tiles = [tile for tile in mosaic.tiles if tile.outputs[0] == first]
-        central = tiles[0].ensemble.central() if len(tiles) == 1 else None
-        found.append(most_typical(tiles, min(mosaic.memory, 5000)) if central is None else central)
+    systems, found = contents.realised.value.systems, []
+    for first in sorted({int(component.outputs[0]) for component in systems.components}):
+        components = [component for component in systems.components if component.outputs[0] == first]
+        central = components[0].ensemble.central() if len(components) == 1 else None
+        found.append(most_typical(components, min(systems.memory, 5000)) if central is None else central)
     return found
 
 
-def most_typical(tiles: list[Tile], length: int) -> Ensemble:
-    own = Mosaic([Tile(tile.ensemble, tile.draws, np.arange(len(tile.outputs))) for tile in tiles])
+def most_typical(components: list[Component], length: int) -> Ensemble:
+    own = SystemDraws(
+        [Component(component.ensemble, component.draws, np.arange(len(component.outputs))) for component in components]
+    )
     pulses = own.map(lambda ensemble: ensemble.impulse(length) * ensemble.input_scale[:, None])
     distance = np.zeros(len(pulses))
     for responses in (pulses, pulses.cumsum(axis=-1)):  # fast and slow behaviour count alike
         squares = ((responses - responses.mean(axis=0)) ** 2).sum(axis=(1, 2, 3))
         distance = distance + squares / (np.median(squares) or 1.0)
-    return own.take(np.argmin(distance, keepdims=True)).tiles[0].ensemble
+    return own.take(np.argmin(distance, keepdims=True)).components[0].ensemble
 
 
 def coefficients(systems: list[Ensemble], channels: Channels) -> dict[str, Any]:

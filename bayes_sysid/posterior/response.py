@@ -11,8 +11,8 @@ import numpy as np
 
 from bayes_sysid.data.channels import Channels, split_unit
 from bayes_sysid.posterior.spread import Spread, bounded
-from bayes_sysid.support.compiled import one_blas_thread
 from bayes_sysid.support.text import columns, with_interval
+from bayes_sysid.support.threads import one_blas_thread
 from bayes_sysid.support.types import Array
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from scipy import fft
 
 from bayes_sysid.data.levels import level_before
 from bayes_sysid.data.record import Data
-from bayes_sysid.posterior.ensemble import Ensemble, Mosaic, Tile
+from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
 from bayes_sysid.support.types import Array
 
 _ROWS = 150  # of the first measured outputs that are used, spread over the settling time
@@ -19,12 +19,12 @@ _BATCH = 50
 class Run:
     """A record, with its history, made ready for the draws of one posterior."""
 
-    def __init__(self, data: Data, mosaic: Mosaic) -> None:
+    def __init__(self, data: Data, systems: SystemDraws) -> None:
         record = data.with_history()
         self.first = len(record) - len(data)
         self.inputs, self.y = np.ascontiguousarray(record.inputs.T), np.ascontiguousarray(record.outputs.T)
         self.level, self.settled = level_before(record), record.u_before is not None
-        self.memory, self._settling = mosaic.memory, mosaic.settling
+        self.memory, self._settling = systems.memory, systems.settling
         self.cost = len(record) + self.memory * (1 + len(self.level))
         """Roughly how many numbers one draw of one output needs."""
 
@@ -34,16 +34,16 @@ class Run:
         seen = seen[: max(min(self._settling, self.first or len(seen) // 3), 10)]
         return seen if len(seen) <= _ROWS else seen[np.unique(np.geomspace(10, len(seen) + 9, _ROWS).astype(int) - 10)]
 
-    def simulate(self, tile: Tile, rng: np.random.Generator | None) -> Array:
+    def simulate(self, component: Component, rng: np.random.Generator | None) -> Array:
         """(draws, outputs, samples), history included. Without `rng` the initial state is at its mean."""
-        ensemble = tile.ensemble
+        ensemble = component.ensemble
         out = ensemble.simulate(self.inputs, self.level)
         unknown = np.flatnonzero(~(self.settled & ensemble.settles()))
         if ensemble.free_level:
             unknown = np.arange(len(ensemble))
         for start in range(0, len(unknown) if len(self.level) or ensemble.free_level else 0, _BATCH):
             rows = unknown[start : start + _BATCH]
-            out[rows] += self._transient(ensemble.take(rows), tile.outputs, out[rows], rng)
+            out[rows] += self._transient(ensemble.take(rows), component.outputs, out[rows], rng)
         return out
 
     def _transient(self, ensemble: Ensemble, outputs: Array, base: Array, rng: np.random.Generator | None) -> Array:
@@ -73,28 +73,28 @@ class Run:
             out[:, place] += (level * past[:, -1])[:, None]
         return out
 
-    def predict(self, tile: Tile, horizon: int, simulated: Array) -> tuple[Array, Array]:
+    def predict(self, component: Component, horizon: int, simulated: Array) -> tuple[Array, Array]:
         """Mean and scale of the prediction, (draws, outputs, samples), without the history."""
-        mean, scale = tile.ensemble.predict(self.inputs, self.level, self.y[tile.outputs], simulated, horizon)
+        mean, scale = component.ensemble.predict(self.inputs, self.level, self.y[component.outputs], simulated, horizon)
         return mean[..., self.first :], scale[..., self.first :]
 
-    def measure(self, tile: Tile, horizon: int, rng: np.random.Generator, paths: bool = False) -> Array:
+    def measure(self, component: Component, horizon: int, rng: np.random.Generator, paths: bool = False) -> Array:
         """Draws of the measured output: independent from sample to sample, or as `paths` of the noise."""
-        mean, scale = self.predict(tile, horizon, self.simulate(tile, rng))
+        mean, scale = self.predict(component, horizon, self.simulate(component, rng))
         if not paths:
-            return mean + scale * _innovations(tile.ensemble.tails()[..., None], mean.shape, rng)
-        return mean + scale * np.divide(*_noise_paths(tile.ensemble, mean.shape[-1], rng))
+            return mean + scale * _innovations(component.ensemble.tails()[..., None], mean.shape, rng)
+        return mean + scale * np.divide(*_noise_paths(component.ensemble, mean.shape[-1], rng))
 
 
-def replicate(mosaic: Mosaic, data: list[Data]) -> Array:
+def replicate(systems: SystemDraws, data: list[Data]) -> Array:
     """(draws, measured samples): the records as they might come out if the experiments were repeated."""
-    rng, runs = np.random.default_rng(0), [Run(record, mosaic) for record in data]
+    rng, runs = np.random.default_rng(0), [Run(record, systems) for record in data]
 
-    def repeat(tile: Tile, run: Run) -> Array:
-        noise = _noise_paths(tile.ensemble, run.y.shape[1], rng)[0]
-        return (run.simulate(tile, rng) + noise)[..., run.first :]
+    def repeat(component: Component, run: Run) -> Array:
+        noise = _noise_paths(component.ensemble, run.y.shape[1], rng)[0]
+        return (run.simulate(component, rng) + noise)[..., run.first :]
 
-    repeats = np.concatenate([mosaic.assemble(partial(repeat, run=run)) for run in runs], axis=-1)
+    repeats = np.concatenate([systems.assemble(partial(repeat, run=run)) for run in runs], axis=-1)
     return repeats[:, ~np.isnan(np.concatenate([record.outputs for record in data]).T)]
 
 

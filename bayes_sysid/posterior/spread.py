@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_sysid.support.compiled import one_blas_thread
 from bayes_sysid.support.progress import progress
+from bayes_sysid.support.threads import one_blas_thread
 from bayes_sysid.support.types import Array
 
 _HELD = 20_000_000  # numbers that are kept at once

@@ -5,11 +5,11 @@ import textwrap
 import numpy as np
 
 from bayes_sysid.data.channels import Channels, split_unit
-from bayes_sysid.posterior.contents import Account, Contents, Table
-from bayes_sysid.posterior.ensemble import Mosaic
+from bayes_sysid.posterior.contents import Contents, FitInfo, Table
 from bayes_sysid.posterior.response import Response
-from bayes_sysid.posterior.statespace import Realisations
-from bayes_sysid.posterior.transfer import Transfer
+from bayes_sysid.posterior.systems.ensemble import SystemDraws
+from bayes_sysid.posterior.systems.realisations import Realisations
+from bayes_sysid.posterior.systems.transfer import Transfer
 from bayes_sysid.support.text import Text, columns, with_interval
 from bayes_sysid.support.types import Array
 
@@ -28,14 +28,14 @@ _TERMS = 12  # the most that an equation shows of one polynomial
 
 
 def headline(contents: Contents, gain: Response | None, prob: float = 0.95) -> list[str]:
-    account, data = contents.account, contents.data
+    info, data = contents.info, contents.data
     channels, experiments = data[0].channels, f" in {len(data)} experiments" * (len(data) > 1)
     rows = [["data", f"{sum(map(len, data))} samples{experiments}, dt = {channels.dt:g} {channels.time_unit}"]]
     if gain is not None:
         rows += [["gain", f"{value} {unit}  ({title})"] for title, value, unit in gain.rows(prob)]
-    if account.log_evidence is not None:
-        rows.append(["log evidence", f"{account.log_evidence:.2f}"])
-    return [f"{account.model}: {METHODS[account.method]}", *columns(rows)]
+    if info.log_evidence is not None:
+        rows.append(["log evidence", f"{info.log_evidence:.2f}"])
+    return [f"{info.model}: {METHODS[info.method]}", *columns(rows)]
 
 
 def figure(name: str, value: float) -> str:
@@ -48,14 +48,14 @@ def note_lines(notes: list[str]) -> list[str]:
 
 
 def summarise(contents: Contents, gain: Response | None, notes: list[str], prob: float) -> Text:
-    account, (mosaic, variables) = contents.account, contents.realised.value
+    info, (systems, variables) = contents.info, contents.realised.value
     sections = [headline(contents, gain, prob)]
-    if account.method != "average":
-        sections.append(_equations(mosaic, contents.data[0].channels, prob))
+    if info.method != "average":
+        sections.append(_equations(systems, contents.data[0].channels, prob))
     if rows := _parameters(variables, prob):
         sections.append([f"Parameters: median [{100 * prob:g}% interval]", *columns(rows)])
-    sections.append(_candidates(account))
-    for figures in (account.criteria, account.diagnostics):
+    sections.append(_candidates(info))
+    for figures in (info.criteria, info.diagnostics):
         sections.append(textwrap.wrap(", ".join(f"{name}={figure(name, x)}" for name, x in figures.items()), 100))
     sections.append(note_lines(notes))
     return Text("\n\n".join("\n".join(section) for section in sections if section))
@@ -81,13 +81,13 @@ def _parameters(variables: dict[str, Table], prob: float) -> list[list[str]]:
     return rows
 
 
-def _candidates(account: Account) -> list[str]:
-    if not account.candidates:
+def _candidates(info: FitInfo) -> list[str]:
+    if not info.candidates:
         return []
-    several = len({row["output"] for row in account.candidates}) > 1
-    best = [row for row in account.candidates if row["weight"] >= 0.02 or row["rank"] == 1]
+    several = len({row["output"] for row in info.candidates}) > 1
+    best = [row for row in info.candidates if row["weight"] >= 0.02 or row["rank"] == 1]
     rows = [[f"{row['weight']:.0%}", *[row["output"]] * several, row["description"]] for row in best]
-    return [f"Leading candidates of {len(account.candidates)}", *columns(rows)]
+    return [f"Leading candidates of {len(info.candidates)}", *columns(rows)]
 
 
 def _matrices(system: Realisations, channels: Channels, prob: float) -> list[str]:
@@ -114,17 +114,17 @@ def _matrices(system: Realisations, channels: Channels, prob: float) -> list[str
     return lines
 
 
-def _equations(mosaic: Mosaic, channels: Channels, prob: float) -> list[str]:
+def _equations(systems: SystemDraws, channels: Channels, prob: float) -> list[str]:
     """The difference equations, at the most probable delay."""
     lines = []
-    for tile in mosaic.tiles:
-        system = tile.ensemble
+    for component in systems.components:
+        system = component.ensemble
         if isinstance(system, Realisations):
             lines += _matrices(system, channels, prob)
         if not isinstance(system, Transfer) or len(system.branches) > len(channels.inputs):
             continue
         system = system.at_likeliest_delay()
-        y = split_unit(channels.outputs[tile.outputs[0]])[0]
+        y = split_unit(channels.outputs[component.outputs[0]])[0]
 
         def terms(signal: str, draws: Array, first: int, sign: float = 1.0, length: int = 0) -> list[str]:
             lags = range(first, first + (length or draws.shape[1]))

@@ -37,8 +37,8 @@ def scored_outputs(data: list[Data]) -> Array:
 
 
 def as_tree(contents: Contents, replicate: Callable[[], Array]) -> xr.DataTree:
-    mosaic, variables = contents.realised.value
-    shape = (contents.account.chains, mosaic.size // contents.account.chains)
+    systems, variables = contents.realised.value
+    shape = (contents.info.chains, systems.size // contents.info.chains)
     index = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
     coords = {dim: values for table in variables.values() for dim, values in table.coords.items()}
     draws = {name: ((*index, *t.coords), t.values.reshape(shape + t.values.shape[1:])) for name, t in variables.items()}

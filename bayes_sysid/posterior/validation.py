@@ -11,11 +11,11 @@ from scipy import special
 
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data
-from bayes_sysid.posterior import residuals
-from bayes_sysid.posterior.ensemble import Mosaic, Tile
-from bayes_sysid.posterior.responses import Responses
+from bayes_sysid.posterior.analysis import Analysis
 from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.spread import chunks
+from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
+from bayes_sysid.solvers import residuals
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.text import Text, columns
 from bayes_sysid.support.types import Array
@@ -31,23 +31,23 @@ _RICHER = "try a richer noise model, such as noise=bs.noise.ARMA(2, 1)."
 _RUNAWAY = 100.0  # the growth over a record past which an error in the start swamps a simulation
 
 
-def _one_step(mosaic: Mosaic, data: Data, horizons: Sequence[int]) -> Array:
+def _one_step(systems: SystemDraws, data: Data, horizons: Sequence[int]) -> Array:
     """Averages over the draws, each (outputs, samples): the predictive density and distribution function at the
     measured value, the prediction's scale, and the prediction for each horizon."""
-    run, total, count = Run(data, mosaic), np.zeros(1), 0
+    run, total, count = Run(data, systems), np.zeros(1), 0
     y = run.y[:, run.first :]
 
-    def terms(tile: Tile, rng: np.random.Generator) -> Array:
-        simulated = run.simulate(tile, rng)
-        predictions = [run.predict(tile, horizon, simulated) for horizon in horizons]
-        (mean, scale), nu = predictions[0], np.minimum(tile.ensemble.tails(), 1e7)[..., None]
-        z = (y[tile.outputs] - mean) / scale
+    def terms(component: Component, rng: np.random.Generator) -> Array:
+        simulated = run.simulate(component, rng)
+        predictions = [run.predict(component, horizon, simulated) for horizon in horizons]
+        (mean, scale), nu = predictions[0], np.minimum(component.ensemble.tails(), 1e7)[..., None]
+        z = (y[component.outputs] - mean) / scale
         log_density = -special.betaln(0.5, nu / 2) - np.log(np.sqrt(nu) * scale) - (nu + 1) / 2 * np.log1p(z**2 / nu)
         below = special.ndtr(z) if (nu == 1e7).all() else special.stdtr(nu, z)
         return np.stack([np.exp(log_density), below, scale, *(mean for mean, _ in predictions)], axis=2)
 
-    for rows in chunks(min(mosaic.size, _DRAWS), run.cost * mosaic.outputs * (3 + len(horizons)), "Validating"):
-        total = total + mosaic.take(rows).assemble(partial(terms, rng=np.random.default_rng(rows[0]))).sum(axis=0)
+    for rows in chunks(min(systems.size, _DRAWS), run.cost * systems.outputs * (3 + len(horizons)), "Validating"):
+        total = total + systems.take(rows).assemble(partial(terms, rng=np.random.default_rng(rows[0]))).sum(axis=0)
         count += len(rows)
     return (total / count).swapaxes(0, 1)
 
@@ -92,11 +92,11 @@ class Validation:
     >>> figure = result.plot()
     """
 
-    def __init__(self, post: Responses, records: list[Data], horizons: Sequence[int]) -> None:
-        mosaic, self._channels = post.contents.realised.value.mosaic, records[0].channels
-        self._is_average = post.contents.account.method == "average"
+    def __init__(self, post: Analysis, records: list[Data], horizons: Sequence[int]) -> None:
+        systems, self._channels = post.contents.realised.value.systems, records[0].channels
+        self._is_average = post.contents.info.method == "average"
         longest = max(len(record.with_history()) for record in records)
-        self._runs_away = bool(np.median(mosaic.radius) > _RUNAWAY ** (1 / longest))
+        self._runs_away = bool(np.median(systems.radius) > _RUNAWAY ** (1 / longest))
         simulates = bool(self._channels.inputs) and not self._runs_away
         self.runs = [(post.simulate if simulates else post.predict)(record) for record in records]
         horizons = sorted({1, *horizons})
@@ -108,7 +108,7 @@ class Validation:
         y = joined([record.outputs.T for record in records])
         if ((~np.isnan(y)).sum(axis=1) < 3).any():
             raise DataError("Validation needs at least 3 measured samples of each output. Use simulate without them.")
-        density, below, scale, *predicted = joined([_one_step(mosaic, record, horizons) for record in records])
+        density, below, scale, *predicted = joined([_one_step(systems, record, horizons) for record in records])
         simulated = np.full(y.shape, np.nan)
         if simulates:
             simulated = joined([np.asarray(run.median).reshape(-1, len(y)).T for run in self.runs])

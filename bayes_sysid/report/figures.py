@@ -21,8 +21,8 @@ from bayes_sysid.plots.canvas import ALERT, literal
 from bayes_sysid.plots.signals import plot_signals
 from bayes_sysid.plots.validation import plot_correlations
 from bayes_sysid.posterior.response import Response
-from bayes_sysid.posterior.result import Posterior
 from bayes_sysid.posterior.validation import Validation
+from bayes_sysid.result import Posterior
 from bayes_sysid.support.files import PathLike, replacing
 from bayes_sysid.support.types import Array
 

@@ -13,9 +13,9 @@ import numpy as np
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data, Experiments, as_experiments
 from bayes_sysid.posterior import summary
-from bayes_sysid.posterior.result import Posterior
 from bayes_sysid.posterior.validation import Validation
 from bayes_sysid.report import wording
+from bayes_sysid.result import Posterior
 from bayes_sysid.support.files import PathLike, writable, write_text
 from bayes_sysid.support.versions import versions
 
@@ -72,7 +72,7 @@ def write_report(
     writable(path)
     if compared is not None and not isinstance(compared, pd.DataFrame):
         raise TypeError(f"compared takes the table that bs.compare returns, not a {type(compared).__name__}.")
-    account, channels, fitted = post.contents.account, post.channels, post.contents.data
+    info, channels, fitted = post.contents.info, post.channels, post.contents.data
     tested = fitted if test is None else as_experiments(test)
     pairs = wording.by_pair(post.characteristics(prob), channels) if channels.inputs else {}
     validation = post.validate(tested)
@@ -84,8 +84,8 @@ def write_report(
     )
     page = environment.from_string(template).render(
         title=title or (f"{inputs} → {outputs}" if inputs else outputs),
-        account=account,
-        method=summary.METHODS[account.method],
+        info=info,
+        method=summary.METHODS[info.method],
         channels=channels,
         files=", ".join(Path(file).name for file in files),  # type: ignore[arg-type]
         today=date.today().isoformat(),
@@ -101,9 +101,9 @@ def write_report(
         settled=sum(record.with_history().u_before is not None for record in fitted) == len(fitted),
         validation=validation,
         scores=wording.scores(validation.to_dataframe()),
-        candidates=wording.candidates(account),
+        candidates=wording.candidates(info),
         compared=None if compared is None else wording.comparison(compared),
-        diagnostics=wording.diagnostics(account),
+        diagnostics=wording.diagnostics(info),
         summary=summary.summarise(post.contents, post.gain() if channels.inputs else None, [], prob),
         draws=post.contents.draws,
         fingerprint=wording.fingerprint(fitted),

@@ -13,7 +13,7 @@ import numpy as np
 from bayes_sysid.data.channels import Channels, split_unit
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior import summary
-from bayes_sysid.posterior.contents import Account
+from bayes_sysid.posterior.contents import FitInfo
 from bayes_sysid.support.text import rounded
 
 if TYPE_CHECKING:
@@ -121,11 +121,11 @@ def comparison(table: pd.DataFrame) -> Grid:
     return Grid(["name", *map(_heading, table)], rows, numeric, caption)
 
 
-def candidates(account: Account) -> list[Grid]:
+def candidates(info: FitInfo) -> list[Grid]:
     """For each output, the best of the models that were averaged."""
     grids = []
-    for output in dict.fromkeys(row["output"] for row in account.candidates):
-        own = [row for row in account.candidates if row["output"] == output]
+    for output in dict.fromkeys(row["output"] for row in info.candidates):
+        own = [row for row in info.candidates if row["output"] == output]
         best = [row for place, row in enumerate(own) if place < _CANDIDATES or row["weight"] >= 0.01]
         rows = [[row["description"], f"{row['weight']:.1%}", _cell(row["log_evidence"])] for row in best]
         caption = f"{split_unit(output)[0]}: {'the best' if len(best) < len(own) else 'all'} of {len(own)} candidates"
@@ -133,9 +133,9 @@ def candidates(account: Account) -> list[Grid]:
     return grids
 
 
-def diagnostics(account: Account) -> Grid:
+def diagnostics(info: FitInfo) -> Grid:
     rows = []
-    for name, value in account.diagnostics.items():
+    for name, value in info.diagnostics.items():
         meaning, wanted = _DIAGNOSTICS.get(name, (name.replace("_", " ").capitalize(), ""))
         rows.append([meaning, summary.figure(name, value), wanted])
     return Grid(["Check", "Value", "Wanted"], rows, (1,))

@@ -11,21 +11,21 @@ import numpy as np
 
 from bayes_sysid import kernels, noise
 from bayes_sysid.data.channels import Channels
+from bayes_sysid.data.series import SEARCHED, Series
+from bayes_sysid.inference.delays import delay_prior
 from bayes_sysid.inference.importance import log_sum
 from bayes_sysid.inference.mixture import Drawn, Mixture, Plan
 from bayes_sysid.inference.problem import Alternative
-from bayes_sysid.inference.tails import Tails, fit_tails, heavy_tail_odds, spike_weights
+from bayes_sysid.inference.reweighting import Reweighting, fit_tails, heavy_tail_odds, spike_weights
 from bayes_sysid.lti.knots import is_dense
 from bayes_sysid.models.base import FEWEST_EFFECTIVE, Offset
-from bayes_sysid.models.delays import delay_prior
 from bayes_sysid.models.families import ARMA, ARMAX, ARX, OE
 from bayes_sysid.models.fir import FIR
 from bayes_sysid.models.polynomial import Polynomial
 from bayes_sysid.models.transfer import TransferModel, as_structure
-from bayes_sysid.posterior import residuals
-from bayes_sysid.posterior.ensemble import Ensemble
+from bayes_sysid.posterior.systems.ensemble import Ensemble
 from bayes_sysid.selection.modal import Population, Sample, noise_log_prior
-from bayes_sysid.solvers.series import SEARCHED, Series
+from bayes_sysid.solvers import residuals
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array
 
@@ -51,7 +51,7 @@ class Candidate:
     draw: Callable[[int, np.random.Generator], Ensemble] | None = None
     """Set for those that enter the average."""
     plan: Plan | None = None
-    tails: Tails | None = None
+    tails: Reweighting | None = None
     diagnostics: dict[str, float] = field(default_factory=dict)
     unstable: float = 0.0
     """The share of its draws that were unstable and left out."""
@@ -96,7 +96,7 @@ class Search:
         self.fed_back = np.zeros(len(series.inputs), bool)
         """The inputs for which feedback rules out lag 0."""
         self._part, self._inputs = series.excerpt(SEARCHED), len(series.inputs)
-        self._tails: Tails | None = None
+        self._tails: Reweighting | None = None
         self._leads: list[Array] = []
         self._modal_mass: float | None = None
         self._doubt = 0.0

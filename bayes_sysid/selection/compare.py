@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_sysid.data.record import Data, Experiments, as_experiments
 from bayes_sysid.inference.importance import normalised
-from bayes_sysid.posterior.result import Posterior
+from bayes_sysid.result import Posterior
 from bayes_sysid.support.errors import DataError
 
 if TYPE_CHECKING:
@@ -79,8 +79,7 @@ def compare(
         reason = _NEEDS.get(criterion, 'It needs method="pem", without a prefilter')
         raise ValueError(f"There is no {criterion} to rank {lacking} by. {reason}. Pass test= data{choices}.")
     losses = {
-        (own.get("prefilter"), own.get("criterion"))
-        for own in (p.contents.account.settings for p in posteriors.values())
+        (own.get("prefilter"), own.get("criterion")) for own in (p.contents.info.settings for p in posteriors.values())
     }
     if criterion == "fpe" and len(losses) > 1:
         raise ValueError(

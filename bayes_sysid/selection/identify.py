@@ -9,13 +9,13 @@ import numpy as np
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.record import Experiments, as_experiments
 from bayes_sysid.inference.importance import log_sum, normalised, resample
-from bayes_sysid.models import advice
 from bayes_sysid.models.base import Offset, announce, weights_table, working
 from bayes_sysid.models.polynomial import Polynomial
-from bayes_sysid.posterior.contents import DRAWS, Account, Contents, Realised, Table
-from bayes_sysid.posterior.ensemble import Ensemble, Mosaic, Tile
+from bayes_sysid.posterior.contents import DRAWS, Contents, FitInfo, Realised, Table
 from bayes_sysid.posterior.export import most_typical
-from bayes_sysid.posterior.result import Posterior
+from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
+from bayes_sysid.problems import advice
+from bayes_sysid.result import Posterior
 from bayes_sysid.selection.candidates import Candidate, Search
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.lazy import Lazy
@@ -53,7 +53,7 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
     experiments = as_experiments(data)
     channels, simplest = experiments[0].channels, Polynomial(offset=offset)
     series = [simplest.series(experiments, output) for output in range(len(channels.outputs))]
-    tiles: list[Tile] = []
+    components: list[Component] = []
     checks: list[tuple[str, float]] = []
     rows, models, notes, weights, log_evidence = [], [], [], [], 0.0
     with working("Identifying", progressbar) as clock:
@@ -62,14 +62,14 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
             search = Search(own, output, channels, offset, clock.tick)
             ranked, shares, total = _weigh(search)
             found = _tiles(ranked, shares, output)
-            tiles, log_evidence = tiles + found, log_evidence + total
+            components, log_evidence = components + found, log_evidence + total
             for rank, (candidate, share) in enumerate(_listed(ranked, shares), 1):
                 rows.append(_row(candidate, channels.outputs[output], rank, share))
                 models.append(candidate.model)
             checks += _checks(ranked, shares)
             notes += _advise(search, ranked[0], most_typical(found, 500), channels)
             weights.append(ranked[0].tails.weights if ranked[0].tails else np.where(own.scored, 1.0, np.nan))
-    account = Account(
+    info = FitInfo(
         "identify",
         "average",
         log_evidence,
@@ -78,9 +78,9 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
         notes=list(dict.fromkeys(notes)),
         candidates=rows,
     )
-    mosaic = Mosaic(tiles)
-    realised = Lazy(lambda: Realised(mosaic, _variables(mosaic, channels)))
-    return announce(Contents(experiments, account, realised, tables=weights_table(experiments, weights), models=models))
+    systems = SystemDraws(components)
+    realised = Lazy(lambda: Realised(systems, _variables(systems, channels)))
+    return announce(Contents(experiments, info, realised, tables=weights_table(experiments, weights), models=models))
 
 
 def _weigh(search: Search) -> tuple[list[Candidate], Array, float]:
@@ -128,8 +128,8 @@ def _row(candidate: Candidate, output: str, rank: int, weight: float) -> dict:
     }
 
 
-def _tiles(ranked: list[Candidate], shares: Array, output: int) -> list[Tile]:
-    """Draws from each candidate by its weight, in random order. Those of one shape share a tile."""
+def _tiles(ranked: list[Candidate], shares: Array, output: int) -> list[Component]:
+    """Draws from each candidate by its weight, in random order. Those of one shape share a component."""
     rng, groups = np.random.default_rng(output), defaultdict(list)
     for index, count in zip(*np.unique(resample(shares, DRAWS), return_counts=True), strict=True):
         candidate = ranked[index]
@@ -137,7 +137,7 @@ def _tiles(ranked: list[Candidate], shares: Array, output: int) -> list[Tile]:
         groups[id(candidate.plan or candidate.tails)].append(candidate.draw(count, rng))
     ensembles: list[Ensemble] = [group[0].join(group) for group in groups.values()]
     places = np.split(rng.permutation(DRAWS), np.cumsum([len(ensemble) for ensemble in ensembles]))
-    return [Tile(ensemble, own, np.array([output])) for ensemble, own in zip(ensembles, places, strict=False)]
+    return [Component(ensemble, own, np.array([output])) for ensemble, own in zip(ensembles, places, strict=False)]
 
 
 def _advise(search: Search, best: Candidate, typical: Ensemble, channels: Channels) -> list[str]:
@@ -171,14 +171,14 @@ def _advise(search: Search, best: Candidate, typical: Ensemble, channels: Channe
     return [note.replace(advice.OR_IDENTIFY, "") for note in notes]
 
 
-def _variables(mosaic: Mosaic, channels: Channels) -> dict[str, Table]:
+def _variables(systems: SystemDraws, channels: Channels) -> dict[str, Table]:
     """What all the candidates have in common."""
     outputs = {"output": list(channels.outputs)} if channels.output_axis else {}
     pairs = outputs | ({"input": list(channels.inputs)} if channels.input_axis else {})
-    found = {"noise_std": (mosaic.map(lambda e: e.noise_impulse(1)[..., 0, 0]), outputs)}
+    found = {"noise_std": (systems.map(lambda e: e.noise_impulse(1)[..., 0, 0]), outputs)}
     if channels.inputs:
-        found["gain"] = mosaic.map(lambda e: e.frequency(np.zeros(1))[..., 0].real), pairs
-        found["nk"] = mosaic.map(lambda e: e.delays()).astype(int), pairs
+        found["gain"] = systems.map(lambda e: e.frequency(np.zeros(1))[..., 0].real), pairs
+        found["nk"] = systems.map(lambda e: e.delays()).astype(int), pairs
     return {
         name: Table(values.reshape(DRAWS, *map(len, coords.values())), coords)
         for name, (values, coords) in found.items()

@@ -11,18 +11,19 @@ from itertools import pairwise
 import numpy as np
 
 from bayes_sysid import noise, priors
+from bayes_sysid.data.series import Series
+from bayes_sysid.inference.delays import delay_prior
 from bayes_sysid.inference.importance import log_sum, normalised, resample
-from bayes_sysid.inference.tails import Tails
+from bayes_sysid.inference.reweighting import Reweighting
 from bayes_sysid.lti.polynomials import from_reflection, padded
-from bayes_sysid.models import terms
 from bayes_sysid.models.base import Offset
-from bayes_sysid.models.delays import delay_prior
 from bayes_sysid.posterior.contents import DRAWS
-from bayes_sysid.posterior.transfer import Branch, Transfer
-from bayes_sysid.solvers import jumps, modes
-from bayes_sysid.solvers.modes import Record, State
-from bayes_sysid.solvers.series import Series
-from bayes_sysid.solvers.starts import likely_delays
+from bayes_sysid.posterior.systems.transfer import Branch, Transfer
+from bayes_sysid.problems.transfer import terms
+from bayes_sysid.solvers.modal import jumps
+from bayes_sysid.solvers.modal import likelihood as modes
+from bayes_sysid.solvers.modal.likelihood import Record, State
+from bayes_sysid.solvers.transfer.starts import likely_delays
 from bayes_sysid.support.types import Array
 
 _CHAINS = 8
@@ -80,7 +81,7 @@ class Population:
     """
 
     def __init__(
-        self, series: Series, offset: Offset, tails: Tails | None, tick: Callable[[], object], fed_back: Array
+        self, series: Series, offset: Offset, tails: Reweighting | None, tick: Callable[[], object], fed_back: Array
     ) -> None:
         self.series, self.offset, self.tails, self._tick = series, offset, tails, tick
         self.record = self._record(tails.gaussian_weights, tails.std) if tails else self._record(series.weights, 0.0)

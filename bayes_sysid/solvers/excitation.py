@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bayes_sysid.data import checks
 from bayes_sysid.support import limits
-from bayes_sysid.support.compiled import one_blas_thread
+from bayes_sysid.support.threads import one_blas_thread
 from bayes_sysid.support.types import Array
 
 _BLOCK = 4096  # rows held in memory at a time

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from bayes_sysid.solvers.small import eliminate_independent, second_moments
+from bayes_sysid.solvers.cholesky import eliminate_independent, second_moments
 from bayes_sysid.support.linalg import factor
 from bayes_sysid.support.types import Array
 

@@ -13,14 +13,22 @@ from bayes_sysid.data.record import Data
 from bayes_sysid.models.families import AR, ARMA, ARMAX, ARX, BJ, OE
 from bayes_sysid.models.fir import FIR
 from bayes_sysid.models.polynomial import Polynomial
-from bayes_sysid.posterior.contents import Account, Centre, Table
-from bayes_sysid.posterior.ensemble import Mosaic, Tile
-from bayes_sysid.posterior.statespace import Realisations
-from bayes_sysid.posterior.transfer import Branch, Transfer
+from bayes_sysid.posterior.contents import Centre, FitInfo, Table
+from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
+from bayes_sysid.posterior.systems.realisations import Realisations
+from bayes_sysid.posterior.systems.transfer import Branch, Transfer
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.types import Array
 
-_DATACLASSES = (Account, Branch, Centre, Channels, Mosaic, Realisations, Tile, Transfer)
+_DATACLASSES = {
+    "Account": FitInfo,
+    "Branch": Branch,
+    "Centre": Centre,
+    "Channels": Channels,
+    "Realisations": Realisations,
+    "Tile": Component,
+    "Transfer": Transfer,
+}
 _MODELS = (AR, ARMA, ARMAX, ARX, BJ, FIR, OE, Polynomial)
 _NOISES = (noise.ARMA, noise.StudentT, noise.White)
 _KERNELS = ("CS", "DC", "DI", "HF", "SS", "TC", "Gaussian", "Laplacian", "Oscillating", "Ridge")
@@ -56,7 +64,8 @@ type _Recipe = tuple[type, Callable[[Any], Mapping[str, Any]], Callable[..., Any
 """A class, how to take an instance apart into keywords, and what builds it from them."""
 
 _RECIPES: dict[str, _Recipe] = {
-    **{kind.__name__: (kind, _field_values, kind) for kind in _DATACLASSES},
+    **{tag: (kind, _field_values, kind) for tag, kind in _DATACLASSES.items()},
+    "Mosaic": (SystemDraws, lambda draws: {"tiles": draws.components}, lambda tiles: SystemDraws(tiles)),
     **{f"models.{kind.__name__}": (kind, _model_arguments, kind) for kind in _MODELS},
     **{f"noise.{kind.__name__}": (kind, _field_values, kind) for kind in _NOISES},
     **{f"kernels.{n}": (getattr(kernels, n), lambda k: k.hyperparameters, getattr(kernels, n)) for n in _KERNELS},

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_sysid.posterior.contents import Contents, Realised, Table
-from bayes_sysid.posterior.result import Posterior
+from bayes_sysid.result import Posterior
 from bayes_sysid.storage.manifest import Packer, unpack
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.files import PathLike, replacing
@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 _FORMAT = "bayes_sysid posterior"
 _GROUP = "bayes_sysid"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_PACKED = ("data", "account", "centres", "tables", "draws")
+_PACKED = ("data", "centres", "tables", "draws")
 
 
 def save(post: Posterior, path: PathLike) -> Path:
@@ -78,18 +78,19 @@ def _as_tree(contents: Contents) -> xr.DataTree:
 
     from bayes_sysid.posterior.tree import as_tree
 
-    mosaic, variables = contents.realised.value
+    systems, variables = contents.realised.value
     legal = _legal([*variables, *(dim for table in variables.values() for dim in table.coords)])
     renamed = {
         legal[name]: Table(table.values, {legal[dim]: labels for dim, labels in table.coords.items()})
         for name, table in variables.items()
     }
-    tree = as_tree(replace(contents, realised=Lazy.of(Realised(mosaic, renamed))), lambda: np.empty(0))
+    tree = as_tree(replace(contents, realised=Lazy.of(Realised(systems, renamed))), lambda: np.empty(0))
     tree = tree.drop_nodes("posterior_predictive")  # it follows from the rest
 
     packer = Packer()
     manifest = {name: packer.pack(getattr(contents, name)) for name in _PACKED} | {
-        "mosaic": packer.pack(mosaic),
+        "account": packer.pack(contents.info),
+        "mosaic": packer.pack(systems),
         "variables": [[name, legal[name], packer.pack(table.coords)] for name, table in variables.items()],
         "sample_stats": packer.pack(contents.sample_stats),
         "models": [packer.model(model) for model in contents.models],
@@ -159,4 +160,4 @@ def _contents(file: Any) -> Contents:
     variables = {name: Table(by_draw(f"posterior/{legal}"), coords) for name, legal, coords in parts.pop("variables")}
     realised = Lazy.of(Realised(parts.pop("mosaic"), variables))
     pointwise = Lazy.of(by_draw("log_likelihood/y")) if "log_likelihood" in file else None
-    return Contents(realised=realised, pointwise=pointwise, **parts)
+    return Contents(info=parts.pop("account"), realised=realised, pointwise=pointwise, **parts)

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from bayes_sysid.data.record import Experiments
-from bayes_sysid.support.compiled import one_blas_thread
 from bayes_sysid.support.errors import ModelWarning, warn
 from bayes_sysid.support.progress import progress
+from bayes_sysid.support.threads import one_blas_thread
 
 
 def fit_fleet[K: Hashable](

@@ -10,8 +10,8 @@ from scipy import linalg
 
 from bayes_sysid.solvers.regression import as_finite, check_rank, left_inverse, square_root
 from bayes_sysid.support import limits
-from bayes_sysid.support.compiled import one_blas_thread
 from bayes_sysid.support.progress import progress
+from bayes_sysid.support.threads import one_blas_thread
 from bayes_sysid.support.types import Array
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sysid.support.compiled import one_blas_thread
+from bayes_sysid.support.threads import one_blas_thread
 
 
 class Lazy[T]:

@@ -18,8 +18,8 @@ from bayes_sysid.support.lazy import Lazy
 def thinned(post, draws):
     """The posterior with its first few draws only."""
     contents, rows = post.contents, np.arange(draws)
-    mosaic, variables = contents.realised.value
-    kept = Realised(mosaic.take(rows), {name: Table(t.values[rows], t.coords) for name, t in variables.items()})
+    systems, variables = contents.realised.value
+    kept = Realised(systems.take(rows), {name: Table(t.values[rows], t.coords) for name, t in variables.items()})
     pointwise = Lazy.of(contents.pointwise.value[rows])
     return bs.Posterior(replace(contents, realised=Lazy.of(kept), pointwise=pointwise, draws=draws))
 

@@ -1,0 +1,1 @@
+"""Files and clocks: from a table as it was saved to a record."""

@@ -1,0 +1,145 @@
+"""Each kind of file, and DataFrames, to a table."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid.data.io.cells import decimal_mark
+from bayes_sysid.data.io.layout import HEAD, Row, gather
+from bayes_sysid.data.io.tables import Column, Key, Table, locate
+from bayes_sysid.data.io.text import read_text
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.types import Array
+
+_MOST_COLUMNS = 1000
+"""A wider matrix in a .mat file is not a set of signals."""
+
+
+def read_file(path: Path, keys: Sequence[Key], sheet: Key | None, decimal: str | None, encoding: str | None) -> Table:
+    """The columns `keys` of a file, whose kind is told by its suffix."""
+    with path.open("rb") as file:  # one that cannot be opened raises the usual OSError
+        if not file.read(1):
+            raise DataError("The file is empty. Export it again.")
+    match path.suffix.lower():
+        case ".xlsx" | ".xlsm":
+            return _read_workbook(path, keys, sheet)
+        case ".parquet" | ".pq":
+            import pandas as pd
+
+            with _parsing("Parquet"):
+                frame = pd.read_parquet(path)
+            return read_frame(frame, keys)
+        case ".mat":
+            return _read_matlab(path, keys)
+        case ".xls" | ".xlsb" | ".ods":
+            raise DataError(f"{path.suffix} workbooks are not read. Save it as .xlsx or CSV.")
+    return read_text(path, keys, decimal, encoding)
+
+
+@contextmanager
+def _parsing(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (DataError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # the libraries raise a dozen types for a damaged file
+        raise DataError(f"This is not a readable {kind} file ({error}). Check its suffix, or save it again.") from error
+
+
+def read_frame(frame: Any, keys: Sequence[Key]) -> Table:
+    """The columns `keys` of a DataFrame. Its index counts as one more column, after the last."""
+    import pandas as pd
+
+    labels = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.columns]
+    names = [label.strip() if isinstance(label, str) else "" for label in labels]
+    indexed = frame.index.nlevels == 1 and (frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex))
+    if indexed:
+        names.append(frame.index.name if isinstance(frame.index.name, str) else "index")
+        names[-1] = "" if names[-1] in names[:-1] else names[-1]
+    rows = np.arange(len(frame))
+    if not rows.size:
+        raise DataError("The table is empty. Give one row for each sample.")
+
+    def column(i: int) -> Column:
+        cells = frame.iloc[:, i] if i < frame.shape[1] else frame.index.to_series()
+        return Column(i, names[i], cells.reset_index(drop=True), rows)
+
+    mark = decimal_mark(frame.head(HEAD).to_numpy(dtype=object).ravel())
+    stamps = column(frame.shape[1]) if frame.index.dtype.kind in "mM" else None
+    return Table([column(i) for i in locate(keys, names)], mark, stamps=stamps)
+
+
+def _read_workbook(path: Path, keys: Sequence[Key], sheet: Key | None) -> Table:
+    from openpyxl import load_workbook
+
+    with _parsing("xlsx"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, never about values
+        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+            sheets = book.worksheets
+            titles = [page.title for page in sheets]
+            if sheet is not None:
+                if sheet not in titles and sheet not in range(len(titles)):
+                    raise DataError(f"There is no sheet {sheet!r}. Choose from {titles}, or give a position from 0.")
+                sheets = [sheets[titles.index(sheet) if isinstance(sheet, str) else sheet]]
+            tables, failures = {}, {}
+            for page in sheets:
+                try:
+                    tables[page.title] = gather(_sheet_rows(page), keys)
+                except DataError as error:
+                    failures[page.title] = error
+    if len(tables) > 1:
+        raise DataError(f"The sheets {list(tables)} all have these columns. Pass sheet={next(iter(tables))!r}.")
+    if not tables:
+        raise DataError(" ".join(f"Sheet {title!r}: {error}" for title, error in failures.items()))
+    return tables.popitem()[1]
+
+
+def _sheet_rows(page: Any) -> Iterator[Row]:
+    page.reset_dimensions()  # some programs store a wrong size
+    for number, cells in enumerate(page.iter_rows(values_only=True), 1):
+        yield number, ["" if cell is None else cell for cell in cells]
+
+
+def _read_matlab(path: Path, keys: Sequence[Key]) -> Table:
+    import h5py
+    import pandas as pd
+    from scipy.io import loadmat
+
+    with _parsing("MATLAB"):
+        if h5py.is_hdf5(path):  # version 7.3
+            with h5py.File(path) as stored:
+                signals = list(_signals("", stored))
+        else:
+            signals = list(_signals("", loadmat(path, simplify_cells=True)))
+    if not signals:
+        raise DataError("There are no numeric vectors in it. Save tables and iddata objects as plain arrays.")
+    columns = []
+    for i in locate(keys, [name for name, _ in signals]):
+        name, values = signals[i]
+        columns.append(Column(i, name, pd.Series(values), np.arange(1, len(values) + 1)))
+    if len({len(column.rows) for column in columns}) > 1:
+        lengths = ", ".join(f"{column.label} has {len(column.rows)}" for column in columns)
+        raise DataError(f"The variables differ in length: {lengths}. Choose signals that were sampled together.")
+    return Table(columns)
+
+
+def _signals(name: str, stored: Any) -> Iterator[tuple[str, Array]]:
+    """Vectors by their name, a struct's fields as ``run.u``, and a matrix's columns as ``z_1``, ``z_2``, ..."""
+    if hasattr(stored, "keys"):
+        for key in stored:
+            if key[0].isalpha():
+                yield from _signals(f"{name}.{key}" if name else key, stored[key])
+        return
+    values = np.squeeze(stored)
+    if values.dtype.kind not in "biufc" or getattr(stored, "attrs", {}).get("MATLAB_class") == b"char":
+        return
+    values = values.astype(values.dtype.newbyteorder("="))
+    if values.ndim == 1 and values.size:
+        yield name, values
+    elif values.ndim == 2 and min(values.shape) <= _MOST_COLUMNS:
+        for index, signal in enumerate(values.T if len(values) >= values.shape[1] else values, 1):
+            yield f"{name}_{index}", signal

@@ -1,0 +1,231 @@
+"""The responses of a posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid.data.channels import Channels
+from bayes_sysid.data.record import Data, check_same_channels
+from bayes_sysid.posterior.contents import Contents
+from bayes_sysid.posterior.response import FrequencyResponse, Layout, Response
+from bayes_sysid.posterior.roots import Roots
+from bayes_sysid.posterior.simulation import Run
+from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
+from bayes_sysid.support import limits
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.types import Array
+
+
+class Analysis:
+    """The part of `Posterior` that computes with its draws."""
+
+    contents: Contents
+
+    @property
+    def channels(self) -> Channels:
+        """Names, units and sampling period of the data."""
+        return self.contents.data[0].channels
+
+    @property
+    def _systems(self) -> SystemDraws:
+        return self.contents.realised.value.systems
+
+    def _linear[R: Response](self, kind: type[R], layout: Layout, compute: Callable[[Ensemble], Array]) -> R:
+        if layout.per_input and not self.channels.inputs:
+            raise ValueError(f"A model without inputs has no {layout.name}. See noise_spectrum and forecast.")
+        centres = self.contents.centres
+
+        def mean() -> Array | None:
+            return (
+                np.concatenate([c.mean(lambda component: compute(component.ensemble)) for c in centres])
+                if centres
+                else None
+            )
+
+        def std() -> Array | None:
+            known = centres and all(centre.deviations for centre in centres)
+            return np.concatenate([centre.std(compute) for centre in centres]) if known else None
+
+        return kind(layout, lambda rows: self._systems.take(rows).map(compute), self.contents.draws, 0, mean, std)
+
+    def _lags(self, name: str, n: int | None) -> tuple[int, Layout]:
+        n = max(int(1.3 * self._systems.settling), 10) if n is None else n
+        n = limits.whole_number("n", n, 1, 10 * limits.RESPONSE_LENGTH)
+        return n, Layout(name, self.channels, True, "time", self.channels.dt * np.arange(n))
+
+    def impulse(self, n: int | None = None) -> Response:
+        """The response to a pulse of height 1, at lags 0..n − 1. By default, until it has died out.
+
+        Examples
+        --------
+        >>> post = bs.FIR(nk=2).fit(bs.study.example())
+        >>> post.impulse(5).mean.round(2).values
+        array([0.  , 0.  , 0.04, 0.08, 0.1 ])
+        """
+        n, layout = self._lags("impulse response", n)
+        return self._linear(Response, layout, lambda ensemble: ensemble.impulse(n))
+
+    def step(self, n: int | None = None) -> Response:
+        """The response to a step of height 1, at lags 0..n − 1. By default, until it has settled.
+
+        Examples
+        --------
+        >>> ax = bs.FIR(nk=2).fit(bs.study.example()).step().plot()
+        """
+        n, layout = self._lags("step response", n)
+        return self._linear(Response, layout, lambda ensemble: ensemble.impulse(n).cumsum(axis=-1))
+
+    def gain(self) -> Response:
+        """The steady-state gain, in output units per input unit.
+
+        Examples
+        --------
+        >>> low, high = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example()).gain().interval(0.99)
+        >>> bool(low < 0.5 < high)
+        True
+        """
+        layout = Layout("gain", self.channels, True)
+        return self._linear(Response, layout, lambda ensemble: ensemble.frequency(np.zeros(1))[..., 0].real)
+
+    def _frequencies(self, omega: Any) -> Array:
+        nyquist = np.pi / self.channels.dt
+        if omega is None:
+            return nyquist * np.geomspace(min(0.1 / self._systems.settling, 3e-3), 1, 300)
+        omega = np.array(omega, float, ndmin=1)
+        if omega.ndim != 1 or not omega.size or not (np.abs(omega) <= nyquist * (1 + 1e-9)).all():
+            raise ValueError(
+                f"omega must be a list of frequencies up to π / dt = {nyquist:g} {self.channels.frequency_unit}."
+            )
+        return omega
+
+    def frequency_response(self, omega: Any = None) -> FrequencyResponse:
+        """G(exp(i ω dt)), with ``.magnitude`` and ``.phase``, for `omega` in radians per unit of time.
+
+        Examples
+        --------
+        >>> axes = bs.FIR(nk=2).fit(bs.study.example()).frequency_response().plot()
+        """
+        omega = self._frequencies(omega)
+        layout = Layout("frequency response", self.channels, True, "omega", omega)
+        return self._linear(FrequencyResponse, layout, lambda ensemble: ensemble.frequency(omega * self.channels.dt))
+
+    def noise_spectrum(self, omega: Any = None) -> Response:
+        """``σ² |H(exp(i ω dt))|²``, in output units squared: flat at σ² for white noise.
+
+        Examples
+        --------
+        >>> post = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example())
+        >>> post.noise_spectrum([1.0]).median.round(2).values
+        array([0.01])
+        """
+        omega = self._frequencies(omega)
+        layout = Layout("noise spectrum", self.channels, False, "omega", omega, "{output}²", logarithmic=True)
+
+        def compute(rows: Array) -> Array:
+            return self._systems.take(rows).map(lambda ensemble: ensemble.noise_spectrum(omega * self.channels.dt))
+
+        return Response(layout, compute, self.contents.draws)
+
+    def poles(self) -> Roots:
+        """The poles of G in the z-plane. See `Roots` for an example."""
+        return Roots(Layout("poles", self.channels, bool(self.channels.inputs)), self._roots(lambda e: e.poles()))
+
+    def zeros(self) -> Roots:
+        """The zeros of G in the z-plane. See `Roots` for an example."""
+        if not self.channels.inputs:
+            raise ValueError("A model without inputs has no zeros. See noise_spectrum.")
+        return Roots(Layout("zeros", self.channels, True), self._roots(lambda e: e.zeros()))
+
+    def _roots(self, compute: Callable[[Ensemble], Array]) -> Array:
+        count = (
+            self.contents.draws
+            if max(component.ensemble.reach() for component in self._systems.components) < 30
+            else 200
+        )
+        roots = self._systems.take(np.arange(min(count, self.contents.draws))).map(compute)
+        return roots if self.channels.inputs else roots[:, :, 0]
+
+    def _prepare(self, name: str, data: Data) -> tuple[Run, Layout]:
+        if not isinstance(data, Data):
+            raise DataError("Pass one Data object. For an input alone: bs.Data(u=u, y=np.full(len(u), np.nan), dt=dt).")
+        check_same_channels(self.channels, data.channels, "This record", "the model")
+        return Run(data, self._systems), Layout(name, self.channels, False, "time", data.time, measured=data.outputs.T)
+
+    def _along(
+        self, run: Run, layout: Layout, draw: Callable[..., Array], mean: Callable[[Component], Array]
+    ) -> Response:
+        def compute(rows: Array) -> Array:
+            rng = np.random.default_rng(rows[0])
+            return self._systems.take(rows).assemble(lambda component: draw(component, rng))
+
+        def exact() -> Array | None:
+            return np.concatenate([c.mean(mean) for c in self.contents.centres]) if self.contents.centres else None
+
+        return Response(layout, compute, self.contents.draws, run.cost * len(self.channels.outputs), exact)
+
+    def simulate(self, data: Data) -> Response:
+        """The noise-free output under the record's input.
+
+        The initial state comes from ``u_before``, else from the record's history, else from its first measured
+        outputs only. The outputs may be NaN.
+
+        Examples
+        --------
+        >>> train, test = bs.study.example().split(0.7)
+        >>> ax = bs.OE(nb=2, nf=2, nk=2).fit(train).simulate(test).plot()
+        """
+        run, layout = self._prepare("simulation", data)
+
+        def draw(component: Component, rng: np.random.Generator | None = None) -> Array:
+            return run.simulate(component, rng)[..., run.first :]
+
+        return self._along(run, layout, draw, draw)
+
+    def _predict(self, name: str, data: Data, horizon: int, paths: bool) -> Response:
+        run, layout = self._prepare(name, data)
+
+        def draw(component: Component, rng: np.random.Generator) -> Array:
+            return run.measure(component, horizon, rng, paths)
+
+        return self._along(
+            run, layout, draw, lambda component: run.predict(component, horizon, run.simulate(component, None))[0]
+        )
+
+    def predict(self, data: Data, horizon: int = 1) -> Response:
+        """Each measured output, noise included, given the inputs and the outputs `horizon` or more samples before it.
+
+        Examples
+        --------
+        >>> train, test = bs.study.example().split(0.7)
+        >>> bs.ARX(na=2, nb=2, nk=2).fit(train).predict(test, horizon=5).median.shape
+        (120,)
+        """
+        horizon = limits.whole_number("horizon", horizon, 1, limits.HORIZON)
+        return self._predict(f"{horizon}-step prediction", data, horizon, False)
+
+    def forecast(self, past: Data, u: Any = None, steps: int | None = None) -> Response:
+        """The measured outputs after the end of a record. Each draw is one possible path.
+
+        Parameters
+        ----------
+        past : Data
+        u : array_like, shape (steps,) or (steps, inputs)
+            The coming inputs.
+        steps : int
+            In place of `u`, for a model without inputs.
+
+        Examples
+        --------
+        >>> data = bs.study.example()
+        >>> future = bs.OE(nb=2, nf=2, nk=2).fit(data).forecast(data, np.full(40, 54.0))
+        >>> round(float(future.median[-1]))
+        22
+        """
+        if (u is None) == bool(self.channels.inputs) or (u is None) == (steps is None):
+            raise DataError("Give the coming inputs u or, for a model without inputs, the number of steps.")
+        steps = len(u) if steps is None else limits.whole_number("steps", steps, 1, 10 * limits.RESPONSE_LENGTH)
+        future = Data(u=u, y=np.full((steps, len(self.channels.outputs)), np.nan), dt=past.dt)
+        return self._predict("forecast", past.followed_by(future), 1, True)

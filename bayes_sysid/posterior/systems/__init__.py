@@ -1,0 +1,1 @@
+"""The drawn systems, in each form that a family can hand over."""

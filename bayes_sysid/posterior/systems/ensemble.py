@@ -1,0 +1,188 @@
+"""Draws of a linear system: the form in which every model family hands over what it has learnt."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayes_sysid.support import limits
+from bayes_sysid.support.types import Array
+
+PER_DRAW = {"per_draw": True}
+"""Marks a dataclass field whose first axis runs over the draws."""
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A dataclass of arrays, some of them with an entry for each draw, that can be cut and joined."""
+
+    def take(self, rows: Array) -> Self:
+        def cut(value: Any) -> Any:
+            return tuple(each.take(rows) for each in value) if isinstance(value, tuple) else value[rows]
+
+        return replace(self, **{f.name: cut(getattr(self, f.name)) for f in fields(self) if f.metadata})
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        def joined(values: list[Any]) -> Any:
+            if isinstance(values[0], tuple):
+                return tuple(group[0].join(group) for group in zip(*values, strict=True))
+            return np.concatenate(values)
+
+        varying = (f.name for f in fields(cls) if f.metadata)
+        return replace(parts[0], **{name: joined([getattr(part, name) for part in parts]) for name in varying})
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble(Draws, ABC):
+    """Systems of one structure. Results have the axes (draws, outputs[, inputs], ...); time is in samples."""
+
+    input_scale: Array
+    """(inputs,): the size of the inputs' movements in the data."""
+    free_level: bool
+    """Whether each experiment has its own offset, so that a new one's is unknown."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def impulse(self, length: int) -> Array: ...
+
+    @abstractmethod
+    def frequency(self, angles: Array) -> Array: ...
+
+    @abstractmethod
+    def noise_impulse(self, length: int) -> Array:
+        """(draws, outputs, sources, length): the response to unit white noise."""
+
+    @abstractmethod
+    def noise_spectrum(self, angles: Array) -> Array: ...
+
+    @abstractmethod
+    def tails(self) -> Array:
+        """(draws, outputs): degrees of freedom of the innovations, infinite if they are Gaussian."""
+
+    @abstractmethod
+    def simulate(self, inputs: Array, level: Array) -> Array:
+        """The noise-free output under (inputs, samples), starting from the steady state under `level`."""
+
+    @abstractmethod
+    def predict(self, inputs: Array, level: Array, y: Array, simulated: Array, horizon: int) -> tuple[Array, Array]:
+        """Mean and scale of each sample of (outputs, samples), given those `horizon` or more before it."""
+
+    @abstractmethod
+    def poles(self) -> Array:
+        """Padded with NaN where the draws differ in order."""
+
+    @abstractmethod
+    def zeros(self) -> Array: ...
+
+    @abstractmethod
+    def delays(self) -> Array:
+        """(draws, outputs, inputs): the lag of the first coefficient."""
+
+    @abstractmethod
+    def radius(self) -> Array:
+        """(draws,): the largest modulus of a pole."""
+
+    @abstractmethod
+    def settles(self) -> Array:
+        """(draws,): whether the steady state is known well enough to start from."""
+
+    @abstractmethod
+    def reach(self) -> int:
+        """The lag after which only the poles shape the response."""
+
+    @abstractmethod
+    def central(self) -> Self | None:
+        """One system with the mean coefficients, if their mean makes sense."""
+
+    @abstractmethod
+    def coefficients(self) -> dict[str, Any]:
+        """Of the first draw."""
+
+    @abstractmethod
+    def realisation(self) -> tuple[Array, Array, Array, Array]:
+        """State-space matrices of the first draw."""
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    ensemble: Ensemble
+    draws: Array
+    outputs: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SystemDraws:
+    """Ensembles that together cover every draw of every output. An average over models has several for each."""
+
+    components: Sequence[Component]
+
+    @cached_property
+    def size(self) -> int:
+        return 1 + max(int(component.draws.max()) for component in self.components)
+
+    @cached_property
+    def outputs(self) -> int:
+        return 1 + max(int(component.outputs.max()) for component in self.components)
+
+    def take(self, rows: Array) -> SystemDraws:
+        components = []
+        for component in self.components:
+            position = np.full(self.size, -1)
+            position[component.draws] = np.arange(len(component.draws))
+            if (chosen := np.flatnonzero(position[rows] >= 0)).size:
+                components.append(Component(component.ensemble.take(position[rows[chosen]]), chosen, component.outputs))
+        return SystemDraws(components)
+
+    def assemble(self, compute: Callable[[Component], Array]) -> Array:
+        """Put each component's (draws, outputs, ...) in its place. A shorter last axis is padded with NaN."""
+        with np.errstate(all="ignore"):  # unstable draws overflow; they are counted elsewhere
+            parts = [compute(component) for component in self.components]
+        shape = np.max([part.shape[2:] for part in parts], axis=0).astype(int)
+        out = np.full((self.size, self.outputs, *shape), np.nan, np.result_type(float, *parts))
+        for component, part in zip(self.components, parts, strict=True):
+            place: Any = (component.draws[:, None], component.outputs, *map(slice, part.shape[2:]))
+            out[place] = part
+        return out
+
+    def map(self, compute: Callable[[Ensemble], Array]) -> Array:
+        return self.assemble(lambda component: compute(component.ensemble))
+
+    @cached_property
+    def radius(self) -> Array:
+        """(draws,): the largest modulus of a pole."""
+        return self.assemble(
+            lambda component: np.tile(component.ensemble.radius()[:, None], len(component.outputs))
+        ).max(axis=1)
+
+    @cached_property
+    def memory(self) -> int:
+        """The number of lags in which a typical draw's response dies out, or for an unstable one grows twentyfold."""
+        sample = self.take(np.arange(min(self.size, 100)))
+        rate = np.log(max(float(np.median(sample.radius)), 1e-3))
+        tail = 10 / max(-rate, 1e-9) if rate < 0 else min(3 / max(rate, 1e-9), 200)
+        longest = int(
+            min(max(component.ensemble.reach() for component in self.components) + tail + 2, limits.RESPONSE_LENGTH)
+        )
+        return max(_length_holding(sample.take(np.arange(min(sample.size, 40))), longest, 0.9999), 2)
+
+    @cached_property
+    def settling(self) -> int:
+        """The number of lags that hold nearly all of a typical response."""
+        return _length_holding(self.take(np.arange(min(self.size, 100))), self.memory, 0.99)
+
+
+def _length_holding(systems: SystemDraws, length: int, share: float) -> int:
+    """The fewest lags that hold this share of the median response's area, for the inputs that matter."""
+    typical = np.median(systems.map(lambda ensemble: ensemble.impulse(length) * ensemble.input_scale[:, None]), axis=0)
+    area = np.cumsum(np.abs(typical).sum(axis=1), axis=-1)
+    if not area[:, -1].any() or not np.isfinite(area).all():
+        return min(length, 50)
+    return 1 + int((area >= share * area[:, -1:]).argmax(axis=-1).max())

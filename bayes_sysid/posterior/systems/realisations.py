@@ -1,0 +1,210 @@
+"""Draws of a state-space model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayes_sysid.lti import polynomials
+from bayes_sysid.lti.matrices import System, propagate, spectral_radius, stationary
+from bayes_sysid.posterior.systems.ensemble import PER_DRAW, Ensemble
+from bayes_sysid.solvers.statespace import kalman
+from bayes_sysid.solvers.statespace.likelihood import matrices_of
+from bayes_sysid.solvers.statespace.multiseries import delayed
+from bayes_sysid.support.types import Array
+
+_OUTSIDE = 1 + 1e-13  # frequencies are taken just off the unit circle, where an integrator has its pole
+
+
+@dataclass(frozen=True, eq=False)
+class Realisations(Ensemble):
+    """A `System` for each draw. It takes (u − input_origin) / input_scale, delayed by `shifts`, to
+    (y − output_origin) / output_scale − constant, and its states are in units of `state_scale`."""
+
+    input_origin: Array
+    output_origin: Array
+    output_scale: Array
+    state_scale: Array
+    shifts: Array
+    f: Array = field(metadata=PER_DRAW)
+    b: Array = field(metadata=PER_DRAW)
+    c: Array = field(metadata=PER_DRAW)
+    d: Array = field(metadata=PER_DRAW)
+    k: Array = field(metadata=PER_DRAW)
+    q: Array = field(metadata=PER_DRAW)
+    root: Array = field(metadata=PER_DRAW)
+    constant: Array = field(metadata=PER_DRAW)
+    nu: Array = field(metadata=PER_DRAW)
+
+    def __len__(self) -> int:
+        return len(self.f)
+
+    @property
+    def _system(self) -> System:
+        return System(self.f, self.b, self.c, self.d, self.k, self.q, self.root)
+
+    def _run(self, start: Array, length: int, u: Array | None = None) -> Array:
+        u = np.empty((0, len(self.shifts))) if u is None else u
+        f, b, c, start, u = (np.array(part, float, order="C") for part in (self.f, self.b, self.c, start, u))
+        return propagate(f, b, c, start, u, length)
+
+    def _pulses(self, b: Array, d: Array, shifts: Array, length: int) -> Array:
+        out = np.zeros((*d.shape, length))
+        for index, shift in enumerate(shifts):
+            if shift < length:
+                out[:, :, index, shift] = d[..., index]
+                out[:, :, index, shift + 1 :] = self._run(b[..., index], length - shift - 1)
+        return out
+
+    def _on_circle(self, b: Array, d: Array, angles: Array) -> Iterator[Array]:
+        for z in _OUTSIDE * np.exp(1j * angles):
+            yield self.c @ np.linalg.solve(z * np.eye(self.f.shape[1]) - self.f, b) + d
+
+    @property
+    def _units(self) -> Array:
+        return (self.output_scale[:, None] / self.input_scale)[..., None]
+
+    def impulse(self, length: int) -> Array:
+        return self._pulses(self.b, self.d, self.shifts, length) * self._units
+
+    def frequency(self, angles: Array) -> Array:
+        lags = np.exp(-1j * np.outer(self.shifts, angles))
+        return np.stack(list(self._on_circle(self.b, self.d, angles)), axis=-1) * lags * self._units
+
+    @cached_property
+    def _sources(self) -> tuple[Array, Array]:
+        """How unit white noise enters the state and the output."""
+        if not self.q.any():
+            return self.k @ self.root, self.root
+        sizes, axes = np.linalg.eigh(self.q)
+        states = np.concatenate([self.k @ self.root, axes * np.sqrt(sizes.clip(0))[:, None]], axis=2)
+        return states, np.concatenate([self.root, np.zeros(self.c.shape)], axis=2)
+
+    def noise_impulse(self, length: int) -> Array:
+        b, d = self._sources
+        return self._pulses(b, d, np.zeros(d.shape[2], int), length) * self.output_scale[:, None, None]
+
+    def noise_spectrum(self, angles: Array) -> Array:
+        powers = [(np.abs(response) ** 2).sum(axis=2) for response in self._on_circle(*self._sources, angles)]
+        return np.stack(powers, axis=-1) * self.output_scale[:, None] ** 2
+
+    def tails(self) -> Array:
+        return np.tile(self.nu[:, None], len(self.output_scale))
+
+    def offset(self) -> Array:
+        """(draws, outputs): the output in equilibrium with zero input."""
+        shift = self.frequency(np.zeros(1))[..., 0].real @ self.input_origin if self.input_origin.any() else 0.0
+        return self.output_origin + self.output_scale * self.constant - shift
+
+    def _standardised(self, inputs: Array, level: Array) -> Array:
+        return (delayed(inputs - level[:, None], self.shifts) + level - self.input_origin) / self.input_scale
+
+    def simulate(self, inputs: Array, level: Array) -> Array:
+        u, settles, start = self._standardised(inputs, level), self.settles(), np.zeros(self.f.shape[:2])
+        drive = self.b[settles] @ ((level - self.input_origin) / self.input_scale)
+        start[settles] = np.linalg.solve(np.eye(self.f.shape[1]) - self.f[settles], drive[..., None])[..., 0]
+        out = self._run(start, len(u), u) + self.d @ u.T + self.constant[..., None]
+        return self.output_origin[:, None] + self.output_scale[:, None] * out
+
+    def predict(self, inputs: Array, level: Array, y: Array, simulated: Array, horizon: int) -> tuple[Array, Array]:
+        u, observed, scale = self._standardised(inputs, level), ~np.isnan(y.T.copy()), self.output_scale[:, None]
+        mean, variance = np.empty((2, *simulated.shape))
+        for i, settles in enumerate(self.settles()):
+            # A simulation that does not settle may be huge, so there the filter takes the inputs itself.
+            baseline = simulated[i] if settles else self.output_origin[:, None] + scale * self.constant[i, :, None]
+            left = np.where(observed, ((y - baseline) / scale).T, 0.0)
+            system = System(*(matrix[i] for matrix in self._system))
+            own, variance[i] = _predict(system, u * (not settles), left, observed, horizon, settles)
+            mean[i] = baseline + scale * own
+        return mean, scale * np.sqrt(variance)
+
+    @cached_property
+    def _eigenvalues(self) -> Array:
+        return np.linalg.eigvals(self.f).astype(complex)
+
+    def poles(self) -> Array:
+        shape = (*self.c.shape[:2], max(len(self.shifts), 1), self.f.shape[1])
+        return np.broadcast_to(_off_origin(self._eigenvalues)[:, None, None], shape)
+
+    def zeros(self) -> Array:
+        """Of each channel on its own, with those that cancel a pole of another channel."""
+        order = self.f.shape[1]
+        denominator = np.array([np.poly(poles).real for poles in self._eigenvalues])
+        numerators = polynomials.multiply(
+            self._pulses(self.b, self.d, 0 * self.shifts, order + 1), denominator[:, None, None]
+        )
+        out = np.full((*self.d.shape, order), np.nan, complex)
+        for output, source in np.ndindex(self.d.shape[1:]):
+            own = numerators[:, output, source, : order + 1]
+            first = int(own.any(axis=0).argmax())
+            out[:, output, source, : order - first] = polynomials.roots(own[:, first:])
+        return _off_origin(out)
+
+    def delays(self) -> Array:
+        return self.shifts + (self.d == 0)
+
+    @cached_property
+    def _radius(self) -> Array:
+        return spectral_radius(self.f)
+
+    def radius(self) -> Array:
+        return self._radius
+
+    def settles(self) -> Array:
+        return self._radius < 0.9999
+
+    def reach(self) -> int:
+        return int(self.shifts.max(initial=0)) + self.f.shape[1] + 1
+
+    def central(self) -> Realisations:
+        names = (*System._fields, "constant", "nu")
+        return replace(self, **{name: getattr(self, name).mean(axis=0, keepdims=True) for name in names})
+
+    def matrices(self) -> dict[str, Array]:
+        """Of every draw, in the user's units."""
+        f, b, c, d, k, q, root = self._system.rescaled(
+            1 / self.state_scale, 1 / self.input_scale, 1 / self.output_scale
+        )
+        return {"F": f, "B": b, "C": c, "D": d, "K": k, "Q": q, "R": root @ root.mT}
+
+    def coefficients(self) -> dict[str, Any]:
+        found = {name: matrix[0] for name, matrix in self.matrices().items()}
+        return found | {"offset": self.offset()[0], "delay": self.shifts}
+
+    def realisation(self) -> tuple[Array, Array, Array, Array]:
+        f, b, c, d = (self.matrices()[name][0] for name in "FBCD")
+        line = block_diag(*(np.eye(shift, k=-1) for shift in self.shifts))
+        enters = block_diag(*(np.eye(shift, 1) for shift in self.shifts))
+        leaves = block_diag(*(np.eye(1, shift, shift - 1) for shift in self.shifts))
+        passes = np.diag(self.shifts == 0)
+        whole = np.block([[f, b @ leaves], [np.zeros((len(line), len(f))), line]])
+        return whole, np.vstack([b @ passes, enters]), np.hstack([c, d @ leaves]), d @ passes
+
+
+def _off_origin(roots: Array) -> Array:
+    return np.where(np.abs(roots) < 1e-10, np.nan, roots)
+
+
+def _predict(system: System, u: Array, y: Array, observed: Array, horizon: int, settles: bool) -> tuple[Array, Array]:
+    """Mean and variance, (outputs, samples), of the prediction of one system."""
+    f, b, c, d, _, q, root = system
+    source, matrices, noise = system.disturbance(), matrices_of(system), (root**2).sum(axis=1)
+    initial = stationary(f, source) if settles else None
+    if initial is None:
+        initial = min(100 * max(1.0, (y**2).max()), 1e10 * noise.min()) * np.eye(len(f))
+    steps, gain, _, covariances = kalman.gains(
+        *matrices[:2], q.copy(), root.copy(), initial, observed, np.ones(y.shape), True
+    )
+    states = kalman.innovations(matrices, steps, gain, np.zeros(len(f)), u, np.ascontiguousarray(y))[1]
+    mean, ahead = c @ states.T + d @ u.T, min(horizon, len(y)) - 1
+    corrections = (states[1:] - states[:-1] @ f.T - u[:-1] @ b.T).T
+    for lag in range(1, ahead + 1):  # take back what each of the last horizon - 1 samples contributed
+        mean[:, lag:] -= c @ corrections[:, : len(y) - lag]
+        noise, c = noise + ((c @ source) * c).sum(axis=1), c @ f
+    unknown = ((c @ covariances) * c).sum(axis=2).clip(0)
+    return mean, (unknown[steps[np.maximum(np.arange(len(y)) - ahead, 0)]] + noise).T

@@ -1,0 +1,1 @@
+"""How each family's declaration and a record become a `Problem`."""

@@ -1,0 +1,1 @@
+"""FIR and the polynomial models."""

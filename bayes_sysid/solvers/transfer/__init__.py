@@ -1,0 +1,1 @@
+"""Transfer functions with one output: regressors, whitening, the likelihood and the prediction errors."""

@@ -1,0 +1,144 @@
+"""Starting points for the prediction-error method, from linear regressions."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bayes_sysid.data.series import Series
+from bayes_sysid.lti.filters import filtered, shifted
+from bayes_sysid.lti.polynomials import ONE, from_poles, monic, stabilised
+from bayes_sysid.support.linalg import regress
+from bayes_sysid.support.types import Array
+
+
+class EquationErrors:
+    """ARX regressions on a series, with gaps bridged and the level taken out. Quick, and only approximate."""
+
+    def __init__(self, series: Series, delays: Sequence[int]) -> None:
+        self.series, self.delays = series.bridged(), delays
+        self.scale = series.scored * (1.0 if series.weights is None else np.sqrt(series.weights))
+        self.age = np.arange(len(series)) - series.along_time(series.bounds[:-1])
+
+    def rows(self, y: Array, inputs: Array, na: int, nb: Sequence[int]) -> Array:
+        """[-y lags; input lags; 1; y]."""
+        bounds = self.series.bounds
+        parts = [shifted(u, delay + np.arange(n), bounds) for u, delay, n in zip(inputs, self.delays, nb, strict=True)]
+        return np.vstack([-shifted(y, np.arange(1, na + 1), bounds), *parts, np.ones(len(y)), y])
+
+    def weights(self, na: int, nb: Sequence[int]) -> Array:
+        """Leaves out the first rows, whose regressors reach into the past, unless too few would remain."""
+        reach = max(
+            [na] + [0 if self.series.settled.all() else d + n - 1 for d, n in zip(self.delays, nb, strict=True)]
+        )
+        late = self.scale * (self.age >= reach)
+        return late if np.count_nonzero(late) > 2 * (na + sum(nb)) else self.scale
+
+    def solve(self, rows: Array, weights: Array, instruments: Array | None = None) -> Array:
+        rows = rows * weights
+        if instruments is None:
+            gram = rows[:-1] @ rows.T
+        else:
+            instruments = instruments * weights
+            gram = instruments @ rows.T / (np.sqrt((instruments**2).sum(axis=1))[:, None] + 1e-300)
+        scale = np.sqrt(np.einsum("it,it->i", rows[:-1], rows[:-1])) + 1e-300
+        if instruments is None:
+            return (
+                np.linalg.solve(gram[:, :-1] / scale / scale[:, None] + 1e-13 * np.eye(len(scale)), gram[:, -1] / scale)
+                / scale
+            )
+        return regress(gram[:, :-1].T, gram[:, -1])
+
+    def arx(self, na: int, nb: Sequence[int], y: Array | None = None) -> tuple[Array, Array]:
+        """A, and the remaining coefficients."""
+        rows = self.rows(self.series.y if y is None else y, self.series.inputs, na, nb)
+        solution = self.solve(rows, self.weights(na, nb))
+        return monic(solution[:na]), solution[na:]
+
+    def refined(self, a: Array, nb: Sequence[int], rounds: int, y: Array | None = None) -> Array:
+        """Refined instrumental variables: filter by 1 / A, with the model's own noise-free output as the instrument."""
+        series, na = self.series, len(a) - 1
+        y = series.y if y is None else y
+        for index in range(rounds):
+            a = stabilised(a)
+            rows = filtered(self.rows(y, series.inputs, na, nb), None, a, series.bounds)
+            pulses = filtered((self.age == np.arange(na)[:, None]).astype(float), None, a, series.bounds)
+            rows = np.vstack([rows[:-1], pulses, rows[-1]])
+            instruments = None
+            if index >= rounds // 2 and len(nb):  # the first rounds, of Steiglitz and McBride, reach further
+                model = self.solve(np.vstack([rows[na:-1], y]), self.scale) @ rows[na:-1]
+                lagged = -shifted(filtered(model, None, a, series.bounds), np.arange(1, na + 1), series.bounds)
+                instruments = np.vstack([lagged, rows[na:-1]])
+            a = monic(self.solve(rows, self.scale, instruments)[:na])
+        return stabilised(a)
+
+
+def realised_poles(response: Array, order: int) -> Array:
+    """The poles of the order that best reproduces an impulse response, from its Hankel matrix (Kung's method)."""
+    half = len(response) // 2
+    left, _, _ = np.linalg.svd(response[np.add.outer(np.arange(half), np.arange(half))])
+    return np.linalg.eigvals(np.linalg.lstsq(left[:-1, :order], left[1:, :order])[0])
+
+
+def plant_denominators(equations: EquationErrors, orders: Sequence[int], nb: Sequence[int]) -> Iterator[list[Array]]:
+    """Candidates for each input's denominator, the likeliest first."""
+    series = equations.series
+    high = int(np.clip(series.samples // (4 * len(nb) + 4), 1, max(15, 2 * max(orders))))
+    a, b = equations.arx(high, [high] * len(nb))
+    a, b = stabilised(a), b[:-1].reshape(len(nb), high)
+    responses = filtered(np.pad(b, ((0, 0), (0, max(60, 4 * max(orders) + 4) - high))), None, a)
+    reduced = [
+        from_poles(realised_poles(g[max(n - o, 0) :], o)) if o else ONE
+        for g, o, n in zip(responses, orders, nb, strict=True)
+    ]
+    yield reduced
+
+    # Each input alone, on the output less what the high-order model puts down to the other inputs.
+    parts = [
+        filtered(row @ shifted(u, delay + np.arange(high), series.bounds), None, a, series.bounds)
+        for row, u, delay in zip(b, series.inputs, equations.delays, strict=True)
+    ]
+    own = [(series.y - sum(parts) + part, [n * (k == i) for k, n in enumerate(nb)]) for i, part in enumerate(parts)]
+
+    def refine(starts: Sequence[Array]) -> list[Array]:
+        return [equations.refined(f, n, 4, y) if len(f) > 1 else f for f, (y, n) in zip(starts, own, strict=True)]
+
+    yield refine([equations.arx(order, n, y)[0] for order, (y, n) in zip(orders, own, strict=True)])
+    yield refine(reduced)
+    for time_constant in (series.longest / 8, np.sqrt(series.longest) / 2):
+        yield refine([from_poles(np.exp(-(4.0 ** np.arange(order)) / time_constant)) for order in orders])
+
+
+def arma(equations: EquationErrors, residual: Array, nd: int, nc: int) -> tuple[Array, Array]:
+    """C and D of a residual, by Hannan and Rissanen's two regressions."""
+    bounds, weights = equations.series.bounds, equations.scale
+
+    def lags(signal: Array, order: int) -> Array:
+        return shifted(signal, np.arange(1, order + 1), bounds)
+
+    innovations = residual
+    if nc:
+        long = lags(residual, int(np.clip(equations.series.samples // 8, 1, 12 + nd + nc)))
+        innovations = residual - equations.solve(np.vstack([long, residual]), weights) @ long
+    solution = equations.solve(np.vstack([-lags(residual, nd), lags(innovations, nc), residual]), weights)
+    return stabilised(monic(solution[nd:])), stabilised(monic(solution[:nd]))
+
+
+def likely_delays(series: Series, longest: int) -> list[list[int]]:
+    """For each input, where a few of its lags best explain the output, given the output's own past."""
+    equations = EquationErrors(series, [0] * len(series.inputs))
+    order, width = min(6, series.samples // 8), 3
+    weights = equations.weights(order, [0] * len(series.inputs))
+    base = equations.rows(equations.series.y, series.inputs, order, [0] * len(series.inputs)) * weights
+    found = []
+    for u in series.inputs:
+        rows = np.vstack([shifted(u, np.arange(longest + width), series.bounds) * weights, base[-1]])
+        rows -= regress(base[:-1], rows) @ base[:-1]
+        gram = rows @ rows.T
+        windows = np.arange(longest + 1)[:, None] + np.arange(width)
+        blocks = gram[windows[:, :, None], windows[:, None]] + (1e-9 * gram.diagonal()[:-1].max() + 1e-300) * np.eye(
+            width
+        )
+        pulls = gram[windows, -1]
+        best = int((pulls * np.linalg.solve(blocks, pulls[..., None])[..., 0]).sum(axis=1).argmax())
+        found.append(list(range(max(best - 1, 0), min(best + width, longest + 1))))
+    return found

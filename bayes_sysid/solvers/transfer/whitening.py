@@ -1,0 +1,248 @@
+"""The one predictor: the Kalman filter of a(q) v = c(q) e, applied to the output and to every regressor.
+
+Without gaps it is the plain filter a / c. A gap leaves the filter's state uncertain, and its denominator then moves
+from a, during the gap, back to c.
+"""
+
+import numpy as np
+
+from bayes_sysid.data.series import Series
+from bayes_sysid.lti.filters import recursion, recursion_adjoint
+from bayes_sysid.lti.polynomials import padded
+from bayes_sysid.solvers.transfer.design import Design
+from bayes_sysid.support.compiled import jit
+from bayes_sysid.support.types import Array
+
+_NONE, _AT_REST = np.empty(0), np.empty((0, 0))
+
+
+@jit
+def stationary_covariance(a: Array, c: Array) -> Array:
+    """Of the filter's state under unit noise that began 1024 samples ago, so that an integrator has one too.
+
+    `a` and `c` are as for `gains`, and may be complex. Each round doubles the number of samples.
+    """
+    order = len(a)
+    covariance, power = np.zeros((order, order), a.dtype), np.zeros((order, order), a.dtype)
+    for i in range(order):
+        for j in range(order):
+            covariance[i, j], power[i, j] = (c[i] - a[i]) * (c[j] - a[j]), (j == i + 1) - (j == 0) * a[i]
+    for _ in range(10):
+        half, squared = np.zeros_like(power), np.zeros_like(power)
+        for i in range(order):
+            for k in range(order):
+                for j in range(order):
+                    half[i, j] += power[i, k] * covariance[k, j]
+                    squared[i, j] += power[i, k] * power[k, j]
+        for i in range(order):
+            for j in range(order):
+                for k in range(order):
+                    covariance[i, j] += half[i, k] * power[j, k]
+        power = squared
+    return covariance
+
+
+@jit
+def gains(
+    a: Array, c: Array, observed: Array, variances: Array, bounds: Array, initial: Array, added: Array, keep: bool
+) -> tuple[Array, Array, Array]:
+    """The filter's denominator (samples, order), the innovations' variances and, on request, the state covariances.
+
+    `a` and `c` are of one length and lack the leading 1. `variances` are those of e, `initial` is the state's
+    covariance at the start of an experiment, and `added` is independent noise on each sample. Either may be empty.
+    """
+    order, samples = len(a), len(observed)
+    feedback, spreads = np.empty((samples, order)), np.empty(samples)
+    kept = np.zeros((samples if keep else 0, order + 1, order + 1))
+    state, ahead = np.zeros((order + 1, order + 1)), np.zeros((order + 1, order + 1))  # a spare zero row and column
+    for e in range(len(bounds) - 1):
+        state[:] = 0.0
+        for i in range(len(initial)):
+            for j in range(len(initial)):
+                state[i, j] = initial[i, j]
+        uncertain = len(initial) > 0
+        for t in range(bounds[e], bounds[e + 1]):
+            extra = added[t] if len(added) else 0.0
+            spread = spreads[t] = state[0, 0] + variances[t] + extra
+            if observed[t] and extra == 0 and not uncertain:
+                for i in range(order):
+                    feedback[t, i] = c[i]
+                continue
+            for i in range(order):
+                correction = state[i + 1, 0] - c[i] * state[0, 0] - (c[i] - a[i]) * extra
+                feedback[t, i] = c[i] + correction / spread if observed[t] else a[i]
+            gain, size = feedback[t], 0.0
+            for i in range(order):  # Joseph's form, which stays positive
+                for j in range(order):
+                    value = state[i + 1, j + 1] - gain[i] * state[0, j + 1] - gain[j] * state[i + 1, 0]
+                    value += gain[i] * gain[j] * state[0, 0] + (gain[i] - c[i]) * (gain[j] - c[j]) * variances[t]
+                    ahead[i, j] = value + (gain[i] - a[i]) * (gain[j] - a[j]) * extra
+                    if keep:
+                        kept[t, i, j] = state[i, j]
+                size += ahead[i, i]
+            uncertain = size > 1e-15 * variances[t]
+            for i in range(order):
+                for j in range(order):
+                    state[i, j] = ahead[i, j] if uncertain else 0.0
+    return feedback, spreads, kept
+
+
+@jit
+def _gains_adjoint(
+    c: Array,
+    observed: Array,
+    variances: Array,
+    bounds: Array,
+    forward: tuple[Array, Array, Array],
+    feedback_bar: Array,
+    spreads_bar: Array,
+) -> tuple[Array, Array, Array]:
+    feedback, spreads, states = forward
+    order = len(c)
+    a_bar, c_bar, variances_bar = np.zeros(order), np.zeros(order), np.zeros(len(observed))
+    later, state_bar = np.zeros((order + 1, order + 1)), np.zeros((order + 1, order + 1))
+    for e in range(len(bounds) - 1):
+        later[:] = 0.0
+        for t in range(bounds[e + 1] - 1, bounds[e] - 1, -1):
+            gain, state, spread_bar = feedback[t], states[t], spreads_bar[t]
+            _pull_back(later, gain, state_bar)
+            for i in range(order):
+                miss = moved = 0.0
+                for j in range(order):
+                    miss += later[i, j] * (gain[j] - c[j])
+                    moved += later[i, j] * (state[j + 1, 0] - gain[j] * state[0, 0])
+                c_bar[i] -= 2 * miss * variances[t]
+                variances_bar[t] += miss * (gain[i] - c[i])
+                if observed[t]:  # the next covariance is stationary in the optimal gain
+                    share = feedback_bar[t, i] / spreads[t]
+                    c_bar[i] += feedback_bar[t, i] - share * state[0, 0]
+                    state_bar[i + 1, 0] += share / 2
+                    state_bar[0, i + 1] += share / 2
+                    state_bar[0, 0] -= share * c[i]
+                    spread_bar -= share * (gain[i] - c[i])
+                else:
+                    a_bar[i] += feedback_bar[t, i] + 2 * (miss * variances[t] - moved)
+            state_bar[0, 0] += spread_bar
+            variances_bar[t] += spread_bar
+            later, state_bar = state_bar, later
+    return a_bar, c_bar, variances_bar
+
+
+@jit
+def _pull_back(later: Array, gain: Array, out: Array) -> None:
+    """out = Lᵀ later L, for the companion matrix L of `gain`."""
+    out[0, 0] = 0.0
+    for i in range(len(gain)):
+        along = 0.0
+        for j in range(len(gain)):
+            out[i + 1, j + 1] = later[i, j]
+            along += later[i, j] * gain[j]
+        out[i + 1, 0] = out[0, i + 1] = -along
+        out[0, 0] += along * gain[i]
+
+
+@jit
+def _precisions(a: Array, feedback: Array, scale: Array, bounds: Array) -> Array:
+    out = scale * scale
+    later, earlier = np.zeros((len(a) + 1, len(a) + 1)), np.zeros((len(a) + 1, len(a) + 1))
+    for e in range(len(bounds) - 1):
+        later[:] = 0.0
+        for t in range(bounds[e + 1] - 1, bounds[e] - 1, -1):
+            gain = feedback[min(t, len(feedback) - 1)]
+            for i in range(len(a)):
+                for j in range(len(a)):
+                    out[t] += (gain[i] - a[i]) * later[i, j] * (gain[j] - a[j])
+            _pull_back(later, gain, earlier)
+            earlier[0, 0] += scale[t] * scale[t]
+            later, earlier = earlier, later
+    return out
+
+
+class Whitener:
+    """Turns the rows of a design into rows whose noise is white with unit variance, and zero where not scored.
+
+    The model is a y = d (regressors) + c e, where `a` is the product of the model's A and D. `weights` are the
+    relative precisions of e.
+    """
+
+    def __init__(self, series: Series, a: Array, c: Array, d: Array, weights: Array | None, keep: bool = False) -> None:
+        self.series, self.order, self._lengths = series, max(len(a), len(c)) - 1, (len(a), len(c), len(d))
+        self._a, self._c, self._d = (padded(polynomial[1:], self.order) for polynomial in (a, c, d))
+        self._variances = None if weights is None else 1 / weights
+        self._forward = None
+        self.feedback, self.spreads = self._c[None], self._variances
+        if self.order and series.has_gaps:
+            self._variances = np.ones(len(series)) if self._variances is None else self._variances
+            self._forward = gains(
+                self._a, self._c, series.observed, self._variances, series.bounds, _AT_REST, _NONE, keep
+            )
+            self.feedback, self.spreads, _ = self._forward
+        self.scale: Array | None = None if series.samples == len(series) else series.scored.astype(float)
+        self.log_determinant = 0.0
+        """Of the noise's covariance."""
+        if self.spreads is not None:
+            self.scale = np.where(series.scored, self.spreads**-0.5, 0.0)
+            self.log_determinant = float(np.log(self.spreads[series.scored]).sum())
+        if series.mixing is not None:
+            self.log_determinant = -2 * float(np.log(series.mixing.diagonal()[series.scored]).sum())
+
+    def numerators(self, design: Design) -> Array:
+        """For its rows: d for a regressor, 1 for one that bypasses it, and a for the output and the level."""
+        numerators = np.where(design.bypasses_noise[:, None], 0.0, self._d)
+        numerators[design.at_output] = self._a
+        return numerators
+
+    def numerator(self, name: str) -> Array:
+        return {"a": self._a, "d": self._d, "one": np.zeros(self.order)}[name][None]
+
+    def innovations(self, rows: Array, numerators: Array) -> Array:
+        """In the output's units. In a gap the output's own row holds minus its prediction."""
+        return recursion(rows, numerators, self.feedback[None], self.series.bounds) if self.order else rows
+
+    def standardise(self, innovations: Array) -> Array:
+        if self.series.mixing is not None:
+            return innovations @ self.series.mixing.T
+        return innovations if self.scale is None else innovations * self.scale
+
+    def _unstandardise(self, white_bar: Array) -> Array:
+        return self.standardise(white_bar) if self.series.mixing is None else white_bar @ self.series.mixing
+
+    def pullback(
+        self, rows: Array, design: Design, innovations: Array, white_bar: Array
+    ) -> tuple[Array, list[Array], Array | None]:
+        """Gradients for the rows, for a, c and d, and for the weights, of f(white) - log_determinant / 2."""
+        series = self.series
+        rows_bar = innovations_bar = self._unstandardise(white_bar)
+        a_bar, c_bar, d_bar = np.zeros((3, self.order))
+        variances_bar = None
+        if self.spreads is not None:
+            variances_bar = -0.5 * (np.einsum("it,it->t", innovations_bar, innovations) + series.scored) / self.spreads
+        if self.order:
+            rows_bar, numerators_bar, feedback_bar = recursion_adjoint(
+                rows, self.numerators(design), self.feedback[None], series.bounds, innovations, innovations_bar
+            )
+            c_bar = feedback_bar[0]
+            if self._forward is not None and self._variances is not None and variances_bar is not None:
+                a_bar, c_bar, variances_bar = _gains_adjoint(
+                    self._c, series.observed, self._variances, series.bounds, self._forward, feedback_bar, variances_bar
+                )
+            a_bar = a_bar + numerators_bar[design.at_output].sum(axis=0)
+            d_bar = numerators_bar[~(design.at_output | design.bypasses_noise)].sum(axis=0)
+        bars = [np.append(0.0, bar[: n - 1]) for bar, n in zip((a_bar, c_bar, d_bar), self._lengths, strict=True)]
+        if variances_bar is None or self._variances is None:
+            return rows_bar, bars, None
+        return rows_bar, bars, -variances_bar * self._variances**2
+
+    def transposed(self, white: Array) -> Array:
+        """Wᵀ applied to each row, where W whitens the output."""
+        bar = self._unstandardise(white)
+        if not self.order:
+            return bar
+        return recursion_adjoint(bar, self._a[None], self.feedback[None], self.series.bounds, bar, bar)[0]
+
+    def precisions(self) -> Array:
+        """The diagonal of Wᵀ W."""
+        if self.series.mixing is not None:
+            return (self.series.mixing**2).sum(axis=0)
+        scale = np.ones(len(self.series)) if self.scale is None else self.scale
+        return _precisions(self._a, self.feedback, scale, self.series.bounds) if self.order else scale**2

@@ -1,0 +1,154 @@
+"""The average over models, and the chains behind it."""
+
+import numpy as np
+import pytest
+from scipy import linalg, signal, special, stats
+from statsmodels.tsa.arima_process import arma_acovf
+
+import bayes_sysid as bs
+from bayes_sysid.selection.modal import Population, Sample
+from bayes_sysid.solvers.modal import jumps
+from bayes_sysid.solvers.modal import likelihood as modes
+from tests.plants import GAIN, B, filter_matrix, impulse, inside, lagged, record
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
+
+
+def population(data, offset=False):
+    return Population(bs.FIR(offset=offset).series([data], 0), offset, None, lambda: None, np.array([False]))
+
+
+def test_the_modal_likelihood_against_the_dense_formula():
+    own = population(record(samples=60, running=True, gaps=0.15), offset=True).record
+    table = np.array([[1, 0, 1.0, 0, 0.3], [0, 0, 0, 0, 0], [2, 0, 2.0, -1.0, -0.5]])
+    state = modes.State(table, np.array([[3.0, 0, -1.0]]), np.array([-1.0, 0.5, 1, 1, -1.5, 0, 0, 0, 0.8, 0]))
+    real, pair = special.expit(1.0), special.expit(2.0) * np.exp(1j * np.pi * special.expit(-1.0))
+    pulses = np.column_stack([real ** np.arange(57), (pair ** np.arange(57)).real, (pair ** np.arange(57)).imag])
+    driven, free = lagged(own.inputs[0], 57, 3) @ pulses, linalg.block_diag(np.eye(3), pulses)
+    energies = np.exp(-1.0 + np.array([0.3, -0.5, -0.5])) * (1 - np.abs([real, pair, pair]) ** 2)
+    noise = linalg.toeplitz(arma_acovf([1, np.tanh(-0.75)], [1, np.tanh(0.4)], 60, sigma2=np.exp(-2)))
+    total = (driven * energies @ driven.T + np.exp(-1) * free @ free.T + 100 + noise)[
+        np.ix_(own.observed, own.observed)
+    ]
+    expected = stats.multivariate_normal(cov=total).logpdf(own.y[own.observed])
+    assert modes.solve(own, state, modes.prepare(own, state), 1.0)[0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_mode_is_driven_by_the_past_of_a_sine():
+    u = np.sin(0.4 * np.arange(-300, 100))
+    chains = population(bs.Data(u=u[300:], y=record(samples=100).y))
+    state = modes.State(np.array([[2, 0, 2.0, -1.0, 0]]), np.array([[3.0, 0, 0]]), np.r_[0, -30.0, np.zeros(8)])
+    pole = special.expit(2.0) * np.exp(1j * np.pi * special.expit(-1.0))
+    expected = signal.lfilter([0, 0, 0, 1], [1, -pole], u / chains.series.input_scale)[300:]
+    np.testing.assert_allclose(modes.prepare(chains.record, state).rows[:2], [expected.real, expected.imag], atol=1e-5)
+
+
+def test_without_data_the_chain_draws_its_prior():
+    """Any error in a jump's acceptance ratio would shift these."""
+    chains, rng = population(record(samples=20)), np.random.default_rng(0)
+    own = chains.record._replace(scored=np.zeros(20, bool))
+    sample = Sample.room(state := jumps.draw_state(own, chains.beliefs, rng), 20_000)
+    jumps.advance(own, chains.beliefs, state, 1.0, 1_500_000, rng, sample.states, sample.amplitudes)
+    orders, delays, nd, nc = sample.structures().T
+    assert orders.mean() == pytest.approx(jumps.order_prior() @ np.arange(25), abs=0.4)
+    np.testing.assert_allclose(np.bincount(delays) / len(delays), chains.beliefs.delays[0], atol=0.025)
+    np.testing.assert_allclose([np.mean(nd == 0), np.mean(nc == 0)], [1 / 1.6496, 1 / 1.56], atol=0.03)
+
+
+def test_the_modal_evidence_against_plain_monte_carlo():
+    chains, rng = population(record(samples=16, std=1.5)), np.random.default_rng(0)
+    states = (jumps.draw_state(chains.record, chains.beliefs, rng) for _ in range(20_000))
+    logs = [modes.solve(chains.record, state, modes.prepare(chains.record, state), 1.0)[0] for state in states]
+    expected = special.logsumexp(logs) - np.log(20_000) - 16 * np.log(chains.series.output_scale)
+    assert chains.finish()[2] == pytest.approx(expected, abs=1.0)
+
+
+@pytest.fixture(scope="module")
+def messy():
+    clean = record(samples=400, b=[0] * 7 + B, d=[1, -0.8], std=0.2, running=True, gaps=0.05)
+    return bs.Data(u=clean.u, y=clean.y + 15.0 * (np.arange(400) % 50 == 20))
+
+
+def test_delay_colour_and_outliers_at_once(messy):
+    post, truth = bs.identify(messy), impulse(40, [0] * 7 + B)
+    best = post.candidates.iloc[0]
+    assert np.linalg.norm(post.impulse(40).mean - truth) < 0.04 * np.linalg.norm(truth)
+    assert best["model"].nk == 8 and "ARMA" in best["description"] and "StudentT" in best["description"]
+    assert post.candidates["weight"].sum() == pytest.approx(1)
+    assert float(best["model"].fit(messy).gain().median) == pytest.approx(GAIN, rel=0.05)
+    with pytest.raises(AttributeError, match="no coefficients"):
+        post.coefficients  # noqa: B018
+
+
+def test_kernels_get_their_weight_where_an_early_ringing_passes_for_dead_time():
+    rng, lags = np.random.default_rng(0), np.arange(40)
+    truth = np.r_[0, -0.42, 0.56, -0.28, 0.8**lags * np.cos(0.5 * lags - 0.6)]
+    u = signal.lfilter([1], [1, -0.8], rng.normal(size=200))
+    data = bs.Data(u=u, y=signal.lfilter(truth, 1, u) + 1.3 * rng.normal(size=200), u_before=0.0)
+    post = bs.identify(data, offset=False)
+    early = [isinstance(model, bs.FIR) and model.nk <= 1 for model in post.candidates["model"]]
+    assert post.candidates["weight"][early].sum() > 0.1
+    low, high = map(np.asarray, post.impulse(4).interval(0.95))
+    assert np.all((low <= truth[:4]) & (truth[:4] <= high))
+
+
+def test_it_beats_the_kernel_estimate_with_honest_bands():
+    ratios, held = [], []
+    for seed in range(8):
+        plant, data = bs.study.Scenario(plant=6, samples=200, input=bs.study.low_pass).draw(seed)
+        truth, ours = plant.impulse(60), bs.identify(data, offset=False).impulse(60)
+        kernel = bs.FIR(nb=59, nk=1, offset=False).fit(data, "evidence").impulse(60)
+        ratios.append(np.linalg.norm(ours.mean - truth) / np.linalg.norm(kernel.mean - truth))
+        held.append(inside(ours, truth, 0.95)[1:20].mean())
+    assert stats.gmean(ratios) < 0.9 and np.mean(held) > 0.88
+
+
+def test_it_is_repeatable_on_any_number_of_threads(monkeypatch):
+    data = record(samples=80)
+    first = bs.identify(data).step(9).draws
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    np.testing.assert_array_equal(bs.identify(data).step(9).draws, first)
+
+
+def test_a_step_test_is_not_put_down_to_the_noise():
+    noise = filter_matrix([1], [1, -0.9], 300) @ np.random.default_rng(0).normal(0, 0.03, 300)
+    post = bs.identify(bs.Data(u=np.full(300, 50.0), y=20 + 35 * (1 - 0.98 ** np.arange(300)) + noise, u_before=0))
+    np.testing.assert_allclose(post.gain().interval(), 0.7, rtol=0.1)
+
+
+def test_several_inputs_outputs_and_experiments():
+    def experiment(seed):
+        first, second = record(seed, 120, std=0.2), record(seed + 1, 120, std=0.2)
+        return bs.Data(u=np.c_[first.u, second.u], y=np.c_[first.y - second.y, second.y + 5], u_before=0)
+
+    post = bs.identify([experiment(0), experiment(2)])
+    np.testing.assert_allclose(post.gain().median, GAIN * np.array([[1, -1], [0, 1]]), atol=0.2)
+    assert post.simulate(experiment(4)).mean.dims == ("time", "output") and post.to_control().ninputs == 2
+
+
+def test_a_long_record_is_fitted_whole(monkeypatch):
+    monkeypatch.setattr("bayes_sysid.selection.candidates.SEARCHED", 300)
+    post = bs.identify(record(samples=6000))
+    assert "modes" not in post.candidates["description"][0] and inside(post.gain(), GAIN, 0.999)
+    assert float(post.gain().std) < 0.03
+
+
+def test_a_failed_candidate_is_reported_and_survived(monkeypatch):
+    def broken(*_):
+        raise RuntimeError("out of luck")
+
+    monkeypatch.setattr(Population, "finish", broken)
+    with pytest.warns(bs.ModelWarning, match="failed: out of luck"):
+        post = bs.identify(record(samples=150))
+    assert "failed: out of luck" in set(post.candidates["status"])
+    assert float(post.gain().median) == pytest.approx(GAIN, rel=0.06)
+
+
+def test_an_unstable_plant_under_feedback_stays_unstable():
+    rng, (u, y) = np.random.default_rng(0), np.zeros((2, 300))
+    for t in range(2, 300):
+        y[t] = 1.2 * y[t - 1] + u[t - 1] + 0.1 * rng.normal()
+        u[t] = rng.normal() - 0.45 * y[t - 1]
+    with pytest.warns(bs.ModelWarning, match="is unstable"):
+        post = bs.identify(bs.Data(u=u, y=y))
+    np.testing.assert_allclose(post.impulse(4).median, [0, 1, 1.2, 1.44], atol=0.05)
