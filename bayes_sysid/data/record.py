@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayes_sysid.data import checks, processing
 from bayes_sysid.data.channels import UNNAMED_TIME, Channels
+from bayes_sysid.data.past import Past
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
 
 if TYPE_CHECKING:
@@ -39,7 +42,7 @@ class Data:
     ----------
     channels : Channels
         Names, units and sampling period.
-    notes : tuple of str
+    notes : tuple of Note
         What `read` mended.
 
     Examples
@@ -63,7 +66,7 @@ class Data:
         dt = checks.as_period(dt)
         time_unit = time_unit or ("sample" if dt == 1 else UNNAMED_TIME)
         self.channels = Channels(inputs, outputs, input_axis, output_axis, dt, time_unit)
-        self.notes: tuple[str, ...] = ()
+        self.notes: tuple[Note, ...] = ()
         self._levels = checks.as_levels(u_before, len(inputs))
         self._first = 0  # the samples before it are history
 
@@ -121,6 +124,18 @@ class Data:
         """The samples before a later slice. They set its initial state and are never scored."""
         return self.with_history()[: self._first] if self._first else None
 
+    @cached_property
+    def past(self) -> Past:
+        """What is known or expected of the inputs before the experiment's first sample."""
+        return Past.of(self._u, self._levels)
+
+    def _part(self, **changes: Any) -> Data:
+        """A record of some of these samples, whose past is its own."""
+        part = copy.copy(self)
+        vars(part).pop("past", None)
+        vars(part).update(changes)
+        return part
+
     def with_history(self) -> Data:
         """The record from the start of the experiment to the end of this slice."""
         whole = copy.copy(self)
@@ -137,17 +152,18 @@ class Data:
         """
         if lacking := [name for name in names if name not in self.input_names]:
             raise DataError(f"The record has no input {lacking[0]!r}. It has {list(self.input_names)}.")
-        columns, other = [self.input_names.index(name) for name in names], copy.copy(self)
-        other._u, other._levels = self._u[:, columns], None if self._levels is None else self._levels[columns]
-        other._u.flags.writeable = False
-        other.channels = replace(self.channels, inputs=tuple(names))
-        return other
+        columns = [self.input_names.index(name) for name in names]
+        u = self._u[:, columns]
+        u.flags.writeable = False
+        levels = None if self._levels is None else self._levels[columns]
+        return self._part(_u=u, _levels=levels, channels=replace(self.channels, inputs=tuple(names)))
 
     def followed_by(self, later: Data) -> Data:
         """The later record, with this one and its history as its own history."""
         if later.inputs.shape[1] != self._u.shape[1] or later.outputs.shape[1] != self._y.shape[1]:
             raise DataError(f"The later record must have the inputs {list(self.input_names)} and the same outputs.")
-        u, y = np.concatenate([self._u, later.inputs]), np.concatenate([self._y, later.outputs])
+        u = np.concatenate([self._u, later.inputs])
+        y = np.concatenate([self._y, later.outputs])
         return self._with_signals(u, y, self.dt, self._levels, len(self._y))
 
     def __len__(self) -> int:
@@ -159,10 +175,8 @@ class Data:
         start, stop, _ = samples.indices(len(self))
         if stop <= start:
             raise DataError(f"The slice {samples.start}:{samples.stop} of {len(self)} samples is empty.")
-        part = copy.copy(self)
-        part._u, part._y = self._u[: self._first + stop], self._y[: self._first + stop]
-        part._first = self._first + start
-        return part
+        end = self._first + stop
+        return self._part(_u=self._u[:end], _y=self._y[:end], _first=self._first + start)
 
     def split(self, fraction: float = 0.7) -> tuple[Data, Data]:
         """Cut the record in two, in time order. The second part keeps the first as its history.
@@ -275,8 +289,7 @@ class Data:
     def _with_signals(self, u: Array, y: Array, dt: float, u_before: Array | None, first: int) -> Data:
         """A record of the same channels with other samples, history included."""
         other = Data(u=u if u.shape[1] else None, y=y, dt=dt, u_before=u_before)
-        other.channels, other.notes, other._first = replace(self.channels, dt=other.dt), self.notes, first
-        return other
+        return other._part(channels=replace(self.channels, dt=other.dt), notes=self.notes, _first=first)
 
 
 type Experiments = Data | Sequence[Data]

@@ -1,105 +1,76 @@
-"""One output and the inputs of all experiments, laid side by side as the solvers take them."""
+"""One output and the inputs of all experiments, laid end to end as the solvers take them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from bayes_sysid.data.channels import Channels
+from bayes_sysid.data.observations import Observations, busiest
+from bayes_sysid.data.past import Past
+from bayes_sysid.support import limits
 from bayes_sysid.support.types import Array
 
-SEARCHED = 20_000
-"""Samples of a long record that serve to find delays, orders and starting points, and to test the residuals."""
+_LEAD_IN = 4  # in lengths of an experiment: no response is sought that lasts longer
 
 
-@dataclass(frozen=True, eq=False)
-class Series:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Series(Observations):
+    channels: Channels
+    output: int
+    """Its index among the channels."""
     inputs: Array
-    """(inputs, samples), less the level that is assumed before each experiment, so that the past is zero or `past`."""
-    levels: Array
-    """(inputs, experiments): that level, less `input_origin`."""
-    y: Array
-    """(samples,), less `output_origin`, and zero where it is missing."""
-    observed: Array
-    scored: Array
-    """The observed samples that count in the likelihood. The others, history, are only conditioned on."""
-    bounds: Array
-    settled: Array
-    """(experiments,): whether the past is known."""
+    """(inputs, samples), less the level of each experiment's past."""
     input_origin: Array
-    output_origin: float
     input_scale: Array
-    output_scale: float
-    past: Array
-    """(inputs, experiments, lead): what is expected of `inputs` just before each experiment. Mostly, lead is 0."""
-    weights: Array | None = None
-    """Relative precision of each innovation."""
-    mixing: Array | None = None
-    """(samples, samples): the inverse Cholesky factor of a known covariance, zero at samples that are not scored."""
+    pasts: tuple[Past, ...]
+    bounds: Array
+    """Where each experiment starts, and where the last ends."""
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
-    """For sums over the samples that several designs share."""
+    """For work on the samples that several models share."""
 
-    def __len__(self) -> int:
-        return len(self.y)
+    @property
+    def name(self) -> str:
+        return self.channels.outputs[self.output]
 
     @cached_property
     def spans(self) -> list[slice]:
-        return [slice(start, stop) for start, stop in zip(self.bounds[:-1], self.bounds[1:], strict=True)]
-
-    @cached_property
-    def samples(self) -> int:
-        """How many are scored."""
-        return int(np.count_nonzero(self.scored))
-
-    @cached_property
-    def has_gaps(self) -> bool:
-        return not self.observed.all()
+        return [slice(*pair) for pair in pairwise(self.bounds)]
 
     @cached_property
     def longest(self) -> int:
         return int(np.diff(self.bounds).max())
 
     @cached_property
+    def settled(self) -> Array:
+        """(experiments,): whether the past is known."""
+        return np.array([past.settled for past in self.pasts])
+
+    @cached_property
+    def levels(self) -> Array:
+        """(inputs, experiments): the level of each past, less `input_origin`."""
+        return np.column_stack([past.level - self.input_origin for past in self.pasts])
+
+    @cached_property
     def has_levels(self) -> bool:
         return bool(self.levels.any())
 
     @cached_property
-    def resolution(self) -> float:
-        """The step between the sensor's readings, if they often repeat, and else zero."""
-        steps = self._steps
-        return float(np.quantile(steps[steps > 0], 0.1)) if 0.02 < np.mean(steps == 0) < 1 else 0.0
-
-    @cached_property
-    def _steps(self) -> Array:
-        part = self.excerpt()
-        return np.abs(np.diff(part.y[part.observed]))
-
-    @cached_property
-    def rounding(self) -> float:
-        """The standard deviation of the sensor's rounding, if the output is a staircase of its steps, and else zero.
-
-        A quiet staircase can be fitted exactly, which would pass for a record without noise.
-        """
-        if not self.resolution:
-            return 0.0
-        steps = self._steps / self.resolution
-        moves, treads = steps[steps > 0], np.count_nonzero((steps[:-1] > 0) & (steps[1:] == 0))
-        is_staircase = treads >= 4 and np.median(moves) < 2.5 and np.quantile(np.abs(moves - moves.round()), 0.9) < 0.15
-        return (
-            self.resolution / np.sqrt(12)
-            if is_staircase and np.ptp(self.y[self.observed]) > 8 * self.resolution
-            else 0.0
-        )
+    def lead_in(self) -> Array:
+        """(inputs, experiments, lead): what is expected of `inputs` before each experiment. Mostly, lead is 0."""
+        moves = any(past.moves for past in self.pasts)
+        lead = min(_LEAD_IN * len(self) // len(self.pasts), limits.RESPONSE_LENGTH) if moves else 0
+        return np.stack([past.predict(lead) for past in self.pasts], axis=1)
 
     @cached_property
     def opens_with_step(self) -> bool:
         """Whether some input's main movement is the one away from its known past, as in a step test."""
-        for span in self.spans if self.settled.all() else []:
-            if (self.inputs[:, span].var(axis=1) < self.inputs[:, span].mean(axis=1) ** 2 / 4).any():
-                return True
-        return False
+        parts = (self.inputs[:, span] for span in self.spans)
+        return bool(self.settled.all()) and any((u.std(axis=1) < np.abs(u.mean(axis=1)) / 2).any() for u in parts)
 
     def along_time(self, per_experiment: Array) -> Array:
         return np.repeat(per_experiment, np.diff(self.bounds), axis=-1)
@@ -108,46 +79,37 @@ class Series:
         """(inputs, samples), less `input_origin`."""
         return self.inputs + self.along_time(self.levels)
 
+    def with_constant_past(self) -> Series:
+        return replace(self, pasts=tuple(past.unknown() if past.moves else past for past in self.pasts))
+
+    def with_unknown_past(self) -> Series:
+        return replace(self, pasts=tuple(past.unknown() if past.settled else past for past in self.pasts))
+
     def window(self, start: int, stop: int, lead: int = 0) -> Series:
         """Consecutive samples. Up to `lead` earlier ones of the same experiment come along, unscored."""
+        if (start, stop) == (0, len(self)):
+            return self
         first, last = np.searchsorted(self.bounds, [start, stop - 1], side="right") - 1
         begin = max(start - lead, self.bounds[first])
-        rows, experiments = slice(begin, stop), slice(first, last + 1)
-        whole = self.bounds[experiments] >= begin
+        rows = slice(begin, stop)
+        opening = self.pasts[first] if begin == self.bounds[first] else self.pasts[first].unknown()
         return replace(
             self,
-            past=self.past[:, experiments] * whole[:, None],
             inputs=self.inputs[:, rows],
-            levels=self.levels[:, experiments],
+            pasts=(opening, *self.pasts[first + 1 : last + 1]),
+            bounds=np.clip(self.bounds[first : last + 2], begin, stop) - begin,
             y=self.y[rows],
             observed=self.observed[rows],
             scored=self.scored[rows] & (np.arange(begin, stop) >= start),
-            bounds=np.clip(self.bounds[first : last + 2], begin, stop) - begin,
-            settled=self.settled[experiments] & whole,
             weights=None if self.weights is None else self.weights[rows],
         )
 
-    def excerpt(self, samples: int = SEARCHED) -> Series:
-        """The series itself if it is short, else the stretch in which the output moves most."""
-        if len(self) <= samples:
-            return self
-        if ("excerpt", samples) not in self.cache:
+    @cached_property
+    def searched(self) -> slice:
+        """The rows of `excerpt`."""
+        return busiest([self])
 
-            def movement(start: int) -> float:
-                rows = slice(start, start + samples)
-                seen = self.y[rows][self.scored[rows]]
-                return float(seen.var() * seen.size) if seen.size else 0.0
-
-            starts = np.unique(np.linspace(0, len(self) - samples, min(2 * len(self) // samples + 1, 64)).astype(int))
-            movements = np.array([movement(start) for start in starts])
-            start = starts[np.argmax(movements >= 0.8 * movements.max())]  # an early one keeps a known past
-            self.cache["excerpt", samples] = self.window(start, start + samples)
-        return self.cache["excerpt", samples]
-
-    def bridged(self) -> Series:
-        """With straight lines across the gaps, which stay unscored. Good for starting values only."""
-        if not self.has_gaps:
-            return self
-        time = np.arange(len(self))
-        y = np.interp(time, time[self.observed], self.y[self.observed])
-        return replace(self, y=y, observed=np.ones(len(self), bool))
+    @cached_property
+    def excerpt(self) -> Series:
+        """The series itself if it is short, else a stretch in which the output moves much."""
+        return self.window(self.searched.start, self.searched.stop)

@@ -1,1 +1,1 @@
-"""Optimisation, numerical integration and NUTS, for any problem that follows the protocol."""
+"""Integration and optimisation, for any model that is given as a `Problem`."""

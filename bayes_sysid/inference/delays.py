@@ -1,100 +1,127 @@
 """The sum over delays: which of them matter, and the prior weight that each stands for."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_sysid.data.series import Series
 from bayes_sysid.inference.importance import normalised
-from bayes_sysid.solvers.transfer.starts import likely_delays
-from bayes_sysid.support import limits
 from bayes_sysid.support.types import Array
 
 type Delays = tuple[int, ...]
 
 _PLAUSIBLE = 9.0  # in log probability below the best
+_GRID = 10  # delays over the whole range, a factor of two apart at most
+_RESOLVED = 8  # as many intervals across the plausible range show its shape
 
 
-def delay_prior(series: Series) -> Array:
-    """p(nk) ∝ 1 / (nk + 1): as much weight on each decade."""
-    weights = 1 / np.arange(1.0, min(series.longest // 4, limits.INFERRED_DELAY) + 2)
-    return weights / weights.sum()
+class Reach(Enum):
+    """Where a sweep looks."""
+
+    WIDE = auto()
+    """Over the whole range, and then closer and closer around the plausible."""
+    AROUND = auto()
+    """The same, from the best so far."""
+    UPHILL = auto()
+    """One sample at a time while that helps, for a score that is too dear for more."""
 
 
-class DelaySearch:
-    """Searches the delays that are None, one input at a time. `score` is roughly a log likelihood."""
+class _Entry(NamedTuple):
+    delays: Delays
+    log_prior: float
+    log_likelihood: float
 
-    def __init__(self, series: Series, given: Sequence[int | None]) -> None:
-        self.open = [index for index, delay in enumerate(given) if delay is None]
-        self.prior = delay_prior(series)
-        self.best: Delays = tuple(delay or 0 for delay in given)
-        self.hints = likely_delays(series, len(self.prior) - 1) if self.open else []
-        self._lines: dict[int, dict[int, float]] = {}
 
-    def sweep(self, score: Callable[[Delays], float], wide: bool) -> None:
-        """Along each open delay: over its whole range if `wide`, and then closer and closer around the plausible."""
+def _with(delays: Delays, index: int, delay: int) -> Delays:
+    return (*delays[:index], int(delay), *delays[index + 1 :])
+
+
+@dataclass(frozen=True, eq=False)
+class DelayScan:
+    """What is known so far of the inputs' delays."""
+
+    best: Delays
+    prior: Array
+    hints: Mapping[int, Sequence[int]]
+    """For each input whose delay is open, some that a quick regression suggests."""
+    lines: Mapping[int, Mapping[int, float]] = field(default_factory=dict)
+    """For each of those, the log posterior of the delays that its last sweep tried."""
+
+    def log_prior(self, delays: Delays) -> float:
+        return float(sum(np.log(self.prior[delays[index]]) for index in self.hints))
+
+    def swept(self, score: Callable[[Delays], float], reach: Reach) -> DelayScan:
+        """After a sweep along each open delay in turn. `score` is roughly a log likelihood."""
+        scan = self
+        for index in self.hints:
+            line = scan._line(index, score, reach)
+            best = _with(scan.best, index, max(line, key=line.__getitem__))
+            scan = replace(scan, best=best, lines={**scan.lines, index: line})
+        return scan
+
+    def _line(self, index: int, score: Callable[[Delays], float], reach: Reach) -> dict[int, float]:
         last = len(self.prior) - 1
-        for index in self.open:
-            line: dict[int, float] = {}
-            best = self.best[index]
-            grid = np.geomspace(1, last + 1, 10).round() - 1 if wide else [0, best // 2, 2 * best + 4]
-            pending = {best, best - 1, best + 1, *map(int, grid), *(self.hints[index] if wide else ())}
-            while pending:
-                for delay in sorted({min(max(d, 0), last) for d in pending} - set(line), key=lambda d: abs(d - best)):
-                    value = score(self._with(index, delay)) + np.log(self.prior[delay])
-                    line[delay] = value if np.isfinite(value) else -1e300
-                pending = self._between(line, last)
-            self._lines[index] = line
-            self.best = self._with(index, max(line, key=lambda delay: line[delay]))
-
-    def _with(self, index: int, delay: int) -> Delays:
-        return (*self.best[:index], delay, *self.best[index + 1 :])
-
-    @staticmethod
-    def _between(line: dict[int, float], last: int) -> set[int]:
-        tried, top = sorted(line), max(line.values())
-        plausible = [delay for delay in tried if line[delay] > top - _PLAUSIBLE]
-        found = {min(2 * tried[-1] + 1, last)} if tried[-1] in plausible else set()
-        for left, right in pairwise(tried):
-            higher = max(line[left], line[right])
-            if higher == top or (higher > top - _PLAUSIBLE and right - left > (plausible[-1] - plausible[0]) / 8):
-                found.add((left + right) // 2)
-        return found - set(line)
+        start = self.best[index]
+        pending = {start, start - 1, start + 1}
+        if reach is Reach.WIDE:
+            pending |= {*self.hints[index], *(round(delay) - 1 for delay in np.geomspace(1, last + 1, _GRID))}
+        elif reach is Reach.AROUND:
+            pending |= {0, start // 2, 2 * start + 4}
+        line: dict[int, float] = {}
+        while fresh := {min(max(delay, 0), last) for delay in pending} - set(line):
+            for delay in sorted(fresh, key=lambda delay: abs(delay - start)):  # a score may start from the last one's
+                value = score(_with(self.best, index, delay)) + np.log(self.prior[delay])
+                line[delay] = value if np.isfinite(value) else -1e300
+            best = max(line, key=line.__getitem__)
+            pending = {best - 1, best + 1} if reach is Reach.UPHILL else _between(line)
+        return line
 
     def shortlist(self, most: int) -> list[tuple[Delays, float]]:
         """Up to about `most` delays, the best first, each with the log prior weight of all that it stands for."""
-        entries = [(self.best, 0.0, 0.0)]  # with the log prior weight, and the log likelihood relative to the best
-        for index in self.open:
-            line = self._lines[index]
+        entries = [_Entry(self.best, 0.0, 0.0)]
+        for index, line in self.lines.items():
             tried = np.array(sorted(line))
             nearest = np.abs(np.arange(len(self.prior))[:, None] - tried).argmin(axis=1)
             cells = np.log(np.bincount(nearest, self.prior))
             fits = np.array([line[delay] for delay in tried]) - np.log(self.prior[tried])
             fits -= fits[tried == self.best[index]]
             entries = [
-                ((*delays[:index], int(delay), *delays[index + 1 :]), weight + cell, fit + own)
-                for delays, weight, fit in entries
-                for delay, cell, own in zip(tried, cells, fits, strict=True)
+                _Entry(_with(entry.delays, index, delay), entry.log_prior + cell, entry.log_likelihood + fit)
+                for entry in entries
+                for delay, cell, fit in zip(tried, cells, fits, strict=True)
                 if line[delay] > line[self.best[index]] - _PLAUSIBLE
             ]
             entries = _thinned(entries, most)
-        entries.sort(key=lambda entry: -entry[1] - entry[2])
-        return [(delays, weight) for delays, weight, _ in entries]
+        entries.sort(key=lambda entry: -entry.log_prior - entry.log_likelihood)
+        return [(entry.delays, entry.log_prior) for entry in entries]
 
 
-def _thinned(entries: list[tuple[Delays, float, float]], most: int) -> list[tuple[Delays, float, float]]:
+def _between(line: dict[int, float]) -> set[int]:
+    tried = sorted(line)
+    top = max(line.values())
+    plausible = [delay for delay in tried if line[delay] >= top - _PLAUSIBLE]
+    found = {2 * tried[-1] + 1} if tried[-1] in plausible else set()
+    for left, right in pairwise(tried):
+        higher = max(line[left], line[right])
+        is_coarse = right - left > (plausible[-1] - plausible[0]) / _RESOLVED
+        if higher == top or (higher > top - _PLAUSIBLE and is_coarse):
+            found.add((left + right) // 2)
+    return found
+
+
+def _thinned(entries: list[_Entry], most: int) -> list[_Entry]:
     """Keep the heavy entries, and an even sample of the light ones with their weights raised to match."""
     if len(entries) <= most:
         return entries
-    shares = normalised(np.array([weight + fit for _, weight, fit in entries]))
+    shares = normalised([entry.log_prior + entry.log_likelihood for entry in entries])
     scale = float(most)
-    for _ in range(50):
+    for _ in range(50):  # to the scale at which the chances add up to `most`
         scale *= most / np.minimum(scale * shares, 1).sum()
     chances = np.minimum(scale * shares, 1)
     kept = np.diff(np.floor(np.cumsum(np.append(0.5, chances)))) > 0
-    return [
-        (delays, weight - np.log(chance), fit)
-        for (delays, weight, fit), chance, keep in zip(entries, chances, kept, strict=True)
-        if keep
-    ]
+    return [entries[i]._replace(log_prior=entries[i].log_prior - np.log(chances[i])) for i in np.flatnonzero(kept)]

@@ -1,25 +1,31 @@
 """Integration over the hyperparameters: Laplace's approximation, checked and corrected by importance sampling."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayes_sysid.inference.peaks import Peak
-from bayes_sysid.inference.problem import Space
+from bayes_sysid.inference.space import Space
 from bayes_sysid.support.types import Array
 
+NEGLIGIBLE = 1e-3
+"""A share of the posterior that no band would show."""
 _TAILS = 8.0  # degrees of freedom of each Student-t proposal
-_ROUNDS = 6
+_ROUNDS = 6  # a posterior that needs more is better left to NUTS
+_EVEN_DIMENSIONS = 8  # in more, the first points of a Kronecker sequence lie along lines
+_FEWEST_POINTS = 20  # a few points with all the weight would give bands that are far too narrow
+_CLUSTERS = 4  # enough to follow one bend
+_CAUTION = 0.3  # points for each dimension with which the old covariance counts in a new one
 
 
-def log_sum(logs: Array) -> float:
+def log_sum(logs: Sequence[float] | Array) -> float:
     return float(np.logaddexp.reduce(logs))
 
 
-def normalised(logs: Array) -> Array:
-    return np.exp(logs - log_sum(logs))
+def normalised(logs: Sequence[float] | Array) -> Array:
+    return np.exp(np.subtract(logs, log_sum(logs)))
 
 
 def effective_size(weights: Array) -> float:
@@ -32,8 +38,7 @@ def resample(weights: Array, count: int, offset: float = 0.5) -> Array:
     return np.searchsorted(edges, (np.arange(count) + offset) / count * edges[-1])
 
 
-@dataclass(frozen=True, eq=False)
-class Particles:
+class Particles(NamedTuple):
     """Weighted points that stand for a posterior."""
 
     positions: Array
@@ -44,32 +49,34 @@ class Particles:
     effective: float
 
 
-@dataclass(frozen=True, eq=False)
-class _Proposal:
+class _Proposal(NamedTuple):
     centre: Array
     root: Array
-    count: int
+    points: float
+
+    @property
+    def pairs(self) -> int:
+        return max(round(self.points / 2), 4)
 
     def draw(self, skip: int) -> Array:
         """Mirrored pairs from a Kronecker sequence, which covers the space more evenly than random points do."""
-        size, base = len(self.centre) + 1, 2.0
-        for _ in range(30):
-            base = (1 + base) ** (1 / (size + 1))
-        if size > 8:  # in many dimensions the sequence's first points lie along lines
-            uniform: Array = np.random.default_rng(skip).random((self.count // 2, size))
+        size = len(self.centre) + 1
+        if size > _EVEN_DIMENSIONS:
+            uniform: Array = np.random.default_rng(skip).random((self.pairs, size))
         else:
-            uniform = (0.5 + np.outer(skip + 1 + np.arange(self.count // 2), base ** -np.arange(1.0, size + 1))) % 1
+            base = 2.0
+            for _ in range(30):  # to the root of x ** (size + 1) = x + 1, the golden ratio of this dimension
+                base = (1 + base) ** (1 / (size + 1))
+            uniform = (0.5 + np.outer(skip + 1 + np.arange(self.pairs), base ** -np.arange(1.0, size + 1))) % 1
         steps = special.ndtri(uniform[:, 1:]) * np.sqrt(_TAILS / special.chdtri(_TAILS, uniform[:, :1]))
         return self.centre + np.vstack([steps, -steps]) @ self.root.T
 
     def log_density(self, positions: Array) -> Array:
-        """Times `count`."""
+        """Times the number of points that it draws."""
         size = len(self.centre)
         squares = (np.linalg.solve(self.root, (positions - self.centre).T) ** 2).sum(axis=0)
-        constant = (
-            special.gammaln((_TAILS + size) / 2) - special.gammaln(_TAILS / 2) - size / 2 * np.log(_TAILS * np.pi)
-        )
-        constant += np.log(self.count) - np.linalg.slogdet(self.root)[1]
+        constant = special.gammaln((_TAILS + size) / 2) - special.gammaln(_TAILS / 2)
+        constant += np.log(2 * self.pairs) - np.linalg.slogdet(self.root)[1] - size / 2 * np.log(_TAILS * np.pi)
         return constant - (_TAILS + size) / 2 * np.log1p(squares / _TAILS)
 
 
@@ -83,14 +90,11 @@ def integrate(space: Space, peaks: Sequence[Peak], batch: int) -> Particles:
     """Adaptive multiple importance sampling: batches of points, until half a batch of them is effective."""
     if not space.size:
         return at_point(space, np.empty(0))
-    shares = normalised(np.array([peak.log_mass for peak in peaks]))
-    fresh = [
-        _Proposal(p.position, p.root, _even(batch * share))
-        for p, share in zip(peaks, shares, strict=True)
-        if share > 1e-3
-    ]
+    shares = zip(peaks, normalised([peak.log_mass for peak in peaks]), strict=True)
+    fresh = [_Proposal(peak.position, peak.root, batch * share) for peak, share in shares if share > NEGLIGIBLE]
     proposals: list[_Proposal] = []
-    positions, found = np.empty((0, space.size)), []
+    positions = np.empty((0, space.size))
+    found = []
     for _ in range(_ROUNDS):
         for proposal in fresh:
             drawn = proposal.draw(len(positions))
@@ -100,21 +104,16 @@ def integrate(space: Space, peaks: Sequence[Peak], batch: int) -> Particles:
         log_weights = np.array([value for value, _ in found])
         log_weights -= np.logaddexp.reduce([proposal.log_density(positions) for proposal in proposals])
         if not np.isfinite(log_weights).any():
-            point = at_point(space, peaks[0].position)
-            return Particles(point.positions, point.weights, point.means, peaks[0].log_mass, 0.0)
+            return at_point(space, peaks[0].position)._replace(log_evidence=peaks[0].log_mass, effective=0.0)
         effective = effective_size(normalised(log_weights))
         if effective >= batch / 2:
             break
-        fresh = _adapted(positions, _flattened(log_weights, 4 * space.size + 8), peaks[0].root, batch)
-    # A few points with all the weight would give bands that are far too narrow.
-    weights = _flattened(log_weights, min(20, batch / 4))
-    kept = np.flatnonzero(weights > 1e-9)
+        enough = 4 * space.size + 8  # for a covariance
+        fresh = _adapted(positions, _flattened(log_weights, enough), peaks[0].root, batch)
+    weights = _flattened(log_weights, min(_FEWEST_POINTS, batch / 4))
+    kept = np.flatnonzero(weights > NEGLIGIBLE**3)
     means = np.array([found[index][1] for index in kept])
     return Particles(positions[kept], weights[kept] / weights[kept].sum(), means, log_sum(log_weights), effective)
-
-
-def _even(count: float) -> int:
-    return 2 * max(round(count / 2), 4)
 
 
 def _flattened(log_weights: Array, effective: float) -> Array:
@@ -129,19 +128,20 @@ def _adapted(positions: Array, weights: Array, root: Array, batch: int) -> list[
     """One proposal with the weighted points' moments, and one for each of a few clusters, to follow a bent ridge."""
     size = positions.shape[1]
 
-    def fitted(own: Array, fallback: Array, count: float) -> _Proposal:
-        centre, points = own @ positions / own.sum(), effective_size(own)
-        scaled = np.linalg.solve(fallback, (positions - centre).T) * np.sqrt(own / own.sum())
-        covariance = (points * scaled @ scaled.T + 0.3 * size * np.eye(size)) / (points + 0.3 * size)
-        return _Proposal(centre, fallback @ np.linalg.cholesky(covariance), _even(count))
+    def fitted(own: Array, earlier: Array, points: float) -> _Proposal:
+        centre = own @ positions / own.sum()
+        scaled = np.linalg.solve(earlier, (positions - centre).T) * np.sqrt(own / own.sum())
+        trust = effective_size(own)
+        covariance = (trust * scaled @ scaled.T + _CAUTION * size * np.eye(size)) / (trust + _CAUTION * size)
+        return _Proposal(centre, earlier @ np.linalg.cholesky(covariance), points)
 
-    clusters = int(min(effective_size(weights) / (2 * size), 4))
-    whole = fitted(weights, root, batch if clusters < 2 else batch / 3)
+    clusters = int(min(effective_size(weights) / (2 * size), _CLUSTERS))
     if clusters < 2:
-        return [whole]
-    parts = [_Proposal(centre, whole.root, 2) for centre in positions[resample(weights, clusters)]]
-    for _ in range(5):
+        return [fitted(weights, root, batch)]
+    whole = fitted(weights, root, batch / 3)
+    parts = [_Proposal(centre, whole.root, 0) for centre in positions[resample(weights, clusters)]]
+    for _ in range(5):  # expectation-maximisation, towards clusters a little narrower than the whole
         densities = np.array([part.log_density(positions) for part in parts])
         owned = weights * np.exp(densities - np.logaddexp.reduce(densities))
-        parts = [fitted(own, 0.7 * whole.root, 2 / 3 * batch * own.sum()) for own in owned if own.sum() > 1e-3]
+        parts = [fitted(own, 0.7 * whole.root, 2 / 3 * batch * own.sum()) for own in owned if own.sum() > NEGLIGIBLE]
     return [whole, *parts]

@@ -1,20 +1,27 @@
 """The maxima of a density, with the Gaussian that fits each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_sysid.inference.problem import Space
+from bayes_sysid.inference.space import Space
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.types import Array, Values
 
 NO_LIKELIHOOD = "The model gives these data no finite likelihood. Check the scale of its priors and fixed values."
+ROUGH = 0.05
+"""A tolerance, in log density, that is enough to compare two peaks."""
 _RIVAL = 8.0  # a start this far below the best may still lead to a higher peak
+_STARTS = 4  # more seldom found another peak
+_SAME = 2.0  # standard deviations within which two peaks are one; a start needs one more to be worth a climb
+_BUMP = 0.1  # in log density: a smaller rise along a scan is a plateau
+_FINE_SCAN = 10  # points; such a parameter has sharp peaks, which move when the others do, so the scan is repeated
+_WIDEST = 1.2  # of a peak, in prior spreads, where the curvature is flat or wrong
+_STALLED = 50  # tolerances: a round that gains less has met rounding or a flat ridge
 
 
-@dataclass(frozen=True, eq=False)
-class Peak:
+class Peak(NamedTuple):
     position: Array
     height: float
     root: Array
@@ -29,35 +36,46 @@ class Peak:
         return float(np.linalg.norm(np.linalg.lstsq(self.root, position - self.position)[0]))
 
 
+class _Point(NamedTuple):
+    position: Array
+    height: float
+    gradient: Array = np.empty(0)
+
+
 def find_peaks(space: Space, guesses: Sequence[Values], tolerance: float = 1e-3, refresh: bool = True) -> list[Peak]:
     """The distinct peaks that these guesses, and a scan around the first, lead to. The heaviest is first."""
-    positions = [space.position(space.likelihood.complete(guess)) for guess in guesses]
-    starts = _scan(space, positions[0]) + [(space.log_density(x)[0], x) for x in positions[1:]]
-    starts.sort(key=lambda start: -start[0])
-    if not np.isfinite(starts[0][0]):
+    first, *others = (_at(space, space.position(space.likelihood.complete(guess))) for guess in guesses)
+    starts = sorted(_scan(space, first) + others, key=lambda start: -start.height)
+    if not np.isfinite(starts[0].height):
         raise DataError(NO_LIKELIHOOD)
     peaks: list[Peak] = []
-    for height, position in starts[:4]:
-        if height > starts[0][0] - _RIVAL and all(peak.distance(position) > 3 for peak in peaks):
-            found = climb(space, position, tolerance=tolerance, refresh=refresh)
-            if all(peak.distance(found.position) > 2 for peak in peaks):
+    for start in starts[:_STARTS]:
+        if start.height > starts[0].height - _RIVAL and all(p.distance(start.position) > _SAME + 1 for p in peaks):
+            found = climb(space, start.position, tolerance=tolerance, refresh=refresh)
+            if all(peak.distance(found.position) > _SAME for peak in peaks):
                 peaks.append(found)
     return sorted(peaks, key=lambda peak: -peak.log_mass)
 
 
-def _scan(space: Space, position: Array) -> list[tuple[float, Array]]:
+def rough_peak(space: Space, guesses: Sequence[Values]) -> Values:
+    return space.values(find_peaks(space, guesses, ROUGH)[0].position)
+
+
+def _at(space: Space, position: Array) -> _Point:
+    return _Point(position, space.log_density(position)[0])
+
+
+def _scan(space: Space, best: _Point) -> list[_Point]:
     """Try one parameter after another across its prior. Returns the best point and the other local maxima."""
-    best, rivals = (space.log_density(position)[0], position), []
-    scanned = sorted(((density.scan, at) for _, density, at in space.parts if density.scan), reverse=True)
-    for count, at in scanned * (2 if any(count > 10 for count, _ in scanned) else 1):
-        line = [best]
-        for value in space.centre[at] + space.spread[at] * np.linspace(-2, 2.2, count):
-            moved = np.where(np.arange(space.size) == at, value, best[1])
-            line.append((space.log_density(moved)[0], moved))
-        line.sort(key=lambda point: point[1][at])
-        heights = np.array([-np.inf, *(height for height, _ in line), -np.inf])
-        tops = np.flatnonzero((heights[1:-1] > heights[:-2] + 0.1) & (heights[1:-1] > heights[2:] + 0.1))
-        best = max(line, key=lambda point: point[0])
+    scanned = sorted(((part.density.scan, part.place) for part in space.parts if part.density.scan), reverse=True)
+    rivals = []
+    for count, place in scanned * (2 if any(count > _FINE_SCAN for count, _ in scanned) else 1):
+        values = space.centre[place] + space.spread[place] * np.linspace(-2, 2.2, count)  # the prior's bulk
+        line = [best, *(_at(space, np.where(np.arange(space.size) == place, x, best.position)) for x in values)]
+        line.sort(key=lambda point: point.position[place])
+        heights = np.array([-np.inf, *(point.height for point in line), -np.inf])
+        tops = np.flatnonzero(heights[1:-1] > np.maximum(heights[:-2], heights[2:]) + _BUMP)
+        best = max(line, key=lambda point: point.height)
         rivals += [line[top] for top in tops if line[top] is not best]
     return [best, *rivals]
 
@@ -75,42 +93,55 @@ def climb(
     A given `root` serves for the first round. The climb ends when a Newton step promises less than `tolerance`.
     Without `refresh` the peak's root may be that of an earlier point.
     """
+    point = _Point(position, *space.gradient(position))
+    if not space.size:
+        return Peak(position, point.height, np.empty((0, 0)))
+
+    def is_top() -> bool:
+        return 0.5 * ((basis.T @ point.gradient) ** 2).sum() < tolerance
+
+    # The first differences are tiny, since the peak may be far narrower than the prior. Later ones span part of it.
+    basis = _curvature(space, point, np.diag(space.spread), 1e-5) if root is None else root
+    for index in range(rounds):
+        if index and (refresh or not is_top()):
+            basis = _curvature(space, point, basis, 0.02)
+        if (index or rounds == 1) and is_top():
+            break
+        earlier = point.height
+        point = _ascend(space, point, basis, tolerance)
+        if index and point.height - earlier < _STALLED * tolerance:
+            break
+    return Peak(point.position, point.height, basis)
+
+
+def _ascend(space: Space, start: _Point, basis: Array, tolerance: float) -> _Point:
+    """The highest point that a short run of L-BFGS meets."""
     from scipy.optimize import minimize
 
-    height, gradient = space.gradient(position)
-    if not space.size:
-        return Peak(position, height, np.empty((0, 0)))
-    basis = _curvature(space, position, gradient, np.diag(space.spread), 1e-5) if root is None else root
-    for index in range(rounds):
-        if index and not refresh and 0.5 * ((basis.T @ gradient) ** 2).sum() < tolerance:
-            break
-        if index:
-            basis = _curvature(space, position, gradient, basis, 0.02)
-        if (index or rounds == 1) and 0.5 * ((basis.T @ gradient) ** 2).sum() < tolerance:
-            break
-        best: list = [height, position, gradient]
+    best = start
 
-        def cost(step: Array, start: Array = position, basis: Array = basis, best: list = best) -> tuple[float, Array]:
-            moved = start + basis @ step
-            value, slope = (best[0], best[2]) if moved.tobytes() == best[1].tobytes() else space.gradient(moved)
-            if value > best[0]:
-                best[:] = value, moved, slope
-            return (-value, -basis.T @ slope) if np.isfinite(value) else (1e3 * (1 + step @ step) - best[0], 2e3 * step)
+    def cost(step: Array) -> tuple[float, Array]:
+        nonlocal best
+        position = start.position + basis @ step
+        point = best if position.tobytes() == best.position.tobytes() else _Point(position, *space.gradient(position))
+        best = point if point.height > best.height else best
+        if not np.isfinite(point.height):  # a steep bowl sends the line search back
+            return 1e3 * (1 + step @ step) - best.height, 2e3 * step
+        return -point.height, -basis.T @ point.gradient
 
-        options = {"maxiter": 40, "maxfun": 60, "gtol": np.sqrt(tolerance / space.size), "ftol": 1e-15, "maxls": 12}
-        minimize(cost, np.zeros(space.size), jac=True, method="L-BFGS-B", options=options)
-        gain, (height, position, gradient) = best[0] - height, best
-        if index and gain < 50 * tolerance:
-            break
-    return Peak(position, height, basis)
+    # Soon after these limits a fresh curvature helps more than further steps.
+    options = {"maxiter": 40, "maxfun": 60, "maxls": 12, "gtol": np.sqrt(tolerance / space.size), "ftol": 1e-15}
+    minimize(cost, np.zeros(space.size), jac=True, method="L-BFGS-B", options=options)
+    return best
 
 
-def _curvature(space: Space, position: Array, gradient: Array, basis: Array, step: float) -> Array:
+def _curvature(space: Space, point: _Point, basis: Array, step: float) -> Array:
     """A root of the inverse curvature, from differences of the gradient along the basis, no wider than the prior."""
-    moved = [space.gradient(position + step * direction) for direction in basis.T]
-    hessian = np.array([gradient - slope if np.isfinite(value) else 0 * slope for value, slope in moved]) @ basis / step
+    moved = [space.gradient(point.position + step * direction) for direction in basis.T]
+    changes = [point.gradient - slope if np.isfinite(value) else 0 * slope for value, slope in moved]
+    hessian = np.array(changes) @ basis / step
     sizes, directions = np.linalg.eigh((hessian + hessian.T) / 2)
     root = basis @ directions / np.sqrt(np.maximum(np.abs(sizes), max(1e-15 * np.abs(sizes).max(), 1e-12)))
     axes, widths, _ = np.linalg.svd(root / space.spread[:, None])
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))])  # else rounding would pick the signs
-    return space.spread[:, None] * axes * widths.clip(1e-14, 1.2)
+    return space.spread[:, None] * axes * widths.clip(1e-14, _WIDEST)

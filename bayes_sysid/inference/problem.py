@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_sysid import priors
+from bayes_sysid.noise import Innovations, StudentT
 from bayes_sysid.posterior.contents import Table
 from bayes_sysid.posterior.systems.ensemble import Ensemble
 from bayes_sysid.priors import Hyperparameter, Normal, Prior
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array, Values
+
+NO_KERNEL = 'method="cv" chooses a kernel\'s hyperparameters: use it with FIR, or with ARX and its kernels.'
+_AFFORDABLE = 2_000_000  # points times samples, which takes a fraction of a second
+_MOST_POINTS = 600  # enough for a band's edges
 
 
 def sampling_effort(samples: int) -> int:
     """The `effort` where the response depends on the points alone, and each point costs a pass over the samples."""
-    return int(np.clip(2_000_000 // samples, Likelihood.effort, 600))
+    return int(np.clip(_AFFORDABLE // samples, Likelihood.effort, _MOST_POINTS))
 
 
 class Likelihood(ABC):
@@ -44,6 +49,22 @@ class Likelihood(ABC):
             self.coords[name] = {dim or f"{name}_index": 1 + np.arange(default.shape[0])}
         return name
 
+    def add_weights(self, innovations: Innovations, count: int) -> None:
+        """Make heavy tails exact, with a weight to sample for each innovation."""
+        if heavy := innovations.heavy:
+            self.parameter("nu", heavy.nu, priors.NU)
+            self.priors["weights"] = priors.Mixing("nu", (count,))
+            self.coords["weights"] = {"innovation": np.arange(count)}
+
+    def refuse_linked(self) -> None:
+        """Only PyMC can integrate over a variable of the user's own model."""
+        for name, prior in self.priors.items():
+            if isinstance(prior, priors.Linked):
+                raise ValueError(
+                    f"{name} is a variable of your own PyMC model. Add this model to yours with to_pymc and call "
+                    "pm.sample, or give a distribution such as pm.Beta.dist(8, 2)."
+                )
+
     @abstractmethod
     def evaluate(self, values: Values) -> tuple[float, Array]:
         """The log likelihood, and the mean of the coefficients that were integrated out."""
@@ -57,9 +78,31 @@ class Likelihood(ABC):
         return guess
 
 
+class Weights(NamedTuple):
+    """The Gaussian noise that stands for a heavy-tailed one."""
+
+    precisions: Array
+    """Of each innovation, output by output."""
+    std: float
+    """Zero leaves it to be estimated."""
+
+
+class Shocks(NamedTuple):
+    """What reweighting needs to know of a model's innovations."""
+
+    noise: StudentT
+    scale: float = 1.0
+    """The output's, in the innovations' units."""
+    resolution: float = 0.0
+    """The sensor's step."""
+    memory: int = 0
+    """How many earlier samples the noise model mainly predicts from."""
+
+
 class Problem(Likelihood):
     """A model on one group of outputs, at one delay. Its linear Gaussian coefficients are integrated out."""
 
+    outputs: Array
     is_linear: bool = False
     """Whether the response is linear in those coefficients and depends on nothing else."""
 
@@ -72,7 +115,7 @@ class Problem(Likelihood):
         """A system for each row of coefficients. ``noise_std`` and ``nu`` may be given with an entry for each."""
 
     @abstractmethod
-    def variables(self, systems: Ensemble, coefficients: Array) -> dict[str, Table]:
+    def variables(self, systems: Any, coefficients: Array) -> dict[str, Table]:
         """What to show beside the parameters."""
 
     @abstractmethod
@@ -90,78 +133,63 @@ class Problem(Likelihood):
     def exact(self, marginalize: bool) -> Problem:
         """The same model as PyMC declares it: with a latent weight for each Student-t innovation."""
 
+    @property
+    @abstractmethod
+    def shocks(self) -> Shocks:
+        """Only a problem with heavy tails has them."""
 
-@dataclass(frozen=True, eq=False)
-class Alternative:
+    @abstractmethod
+    def reweighted(self, weights: Weights) -> Problem:
+        """The same problem under this noise."""
+
+    @abstractmethod
+    def expected_squares(self, values: Values) -> Array:
+        """Of the innovations, with no weights in them: output by output, and NaN where they are not scored."""
+
+    @abstractmethod
+    def notes(self, values: Values) -> list[Note]:
+        """What the data hold against the model at these values."""
+
+    def regularisers(self) -> list[str]:
+        """The free parameters that cross-validation can choose."""
+        raise ValueError(NO_KERNEL)
+
+    def held_out_loss(self, folds: int | str | None, fraction: float) -> Callable[[Values], float]:
+        """The mean squared error of prediction for samples that the fit has not seen. See `CV` for the options."""
+        raise ValueError(NO_KERNEL)
+
+
+class Alternative(NamedTuple):
     """One term of the sum over delays."""
 
     problem: Problem
     log_prior: float = 0.0
-    guesses: Sequence[Values] = field(default_factory=lambda: [{}])
+    guesses: Sequence[Values] = ({},)
 
 
-class Space:
-    """A likelihood's free parameters as one unbounded vector. Without `with_prior` it is the plain likelihood."""
+class Moved[State](NamedTuple):
+    state: State
+    log_likelihood: Callable[[float], float]
+    """For a power: the log of likelihood ** power, integrated over the coefficients."""
+    kept: State
+    """States from along the way, on a leading axis, with their coefficients drawn."""
 
-    def __init__(self, likelihood: Likelihood, with_prior: bool = True) -> None:
-        self.likelihood, self._weight = likelihood, float(with_prior)
-        self.parts: list[tuple[str, priors.Density, Any]] = []
-        self.size = 0
-        for name, prior in likelihood.priors.items():
-            density = prior.stand_in if isinstance(prior, priors.Linked) else prior
-            assert isinstance(density, priors.Density)
-            self.parts.append(
-                (name, density, slice(self.size, self.size + prior.shape[0]) if prior.shape else self.size)
-            )
-            self.size += prior.shape[0] if prior.shape else 1
-        self.centre, self.spread = np.empty((2, self.size))
-        for _, density, at in self.parts:
-            self.centre[at], self.spread[at] = density.centre, density.spread
-        self._reach = np.maximum(6 * self.spread, 15)
 
-    def values(self, position: Array) -> Values:
-        return self._evaluate(position)[0]
+class JumpProblem[State](ABC):
+    """A model whose number of parameters is itself unknown, so that only a Markov chain can explore it."""
 
-    def _evaluate(self, position: Array) -> tuple[Values, float]:
-        values, total = {}, 0.0
-        for name, density, at in self.parts:
-            values[name], log_density = density.evaluate(position[at])
-            total += log_density
-        return values, total if self._weight else -0.5 * float((self._excess(position) ** 2).sum())
+    samples: int
+    slack: float
+    """How far the log likelihood of a chain in the posterior's bulk may lie below that of another."""
 
-    def _excess(self, position: Array) -> Array:
-        """A plain likelihood can rise for ever towards a bound, so a wall stands far out."""
-        offset = position - self.centre
-        return offset - offset.clip(-self._reach, self._reach)
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> State:
+        """From the prior."""
 
-    def position(self, values: Values) -> Array:
-        """Where a value is not given, or its prior does not allow it, the prior's centre."""
-        position = self.centre.copy()
-        for name, density, at in self.parts:
-            if name in values and np.shape(values[name]) == density.shape:
-                position[at] = density.position(values[name])
-        return np.where(np.isfinite(position), position, self.centre)
+    @abstractmethod
+    def steps(self, states: Sequence[State]) -> float:
+        """How many steps take such states about as far as one stage of tempering needs, if that is affordable."""
 
-    def log_density(self, position: Array) -> tuple[float, Array | None]:
-        """With the coefficients' mean; -inf where the arithmetic overflows."""
-        values, log_prior = self._evaluate(position)
-        try:
-            value, mean = self.likelihood.evaluate(values)
-        except (FloatingPointError, np.linalg.LinAlgError):
-            return -np.inf, None
-        return (value + log_prior, mean) if np.isfinite(value + log_prior) else (-np.inf, None)
-
-    def gradient(self, position: Array) -> tuple[float, Array]:
-        values, log_prior = self._evaluate(position)
-        gradient = np.zeros(self.size) if self._weight else -self._excess(position)
-        try:
-            value, bars = self.likelihood.gradient(values)
-        except (FloatingPointError, np.linalg.LinAlgError):
-            return -np.inf, np.zeros(self.size)
-        for name, density, at in self.parts:
-            gradient[at] += density.pullback(position[at], bars[name], self._weight)
-        return (
-            (value + log_prior, gradient)
-            if np.isfinite(value + log_prior + gradient.sum())
-            else (-np.inf, np.zeros(self.size))
-        )
+    @abstractmethod
+    def advance(self, state: State, power: float, steps: int, rng: np.random.Generator, keep: int = 0) -> Moved[State]:
+        """Steps that leave prior × likelihood ** power invariant."""

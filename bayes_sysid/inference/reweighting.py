@@ -4,39 +4,64 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol, Self
 
 import numpy as np
 from scipy import special
 
-from bayes_sysid import noise
+from bayes_sysid import noise, priors
 from bayes_sysid.inference.importance import Particles, integrate, resample
-from bayes_sysid.inference.peaks import Peak, climb
-from bayes_sysid.inference.problem import Likelihood, Space
-from bayes_sysid.solvers.residuals import discounted, robust_std
+from bayes_sysid.inference.peaks import climb
+from bayes_sysid.inference.problem import Likelihood, Shocks, Weights
+from bayes_sysid.inference.space import Space
+from bayes_sysid.solvers.residuals import discounted
 from bayes_sysid.support.types import Array, Values
 
+_SCOUTING = 5  # rounds, which show the outliers well enough to search again
+_ROUNDS = 25
 _SHADOWED = 4  # rounds
+_SETTLED = 3e-3  # the mean change of a weight below which no band moves
+_POINTS = 64  # of importance sampling, for two parameters
+_FLATTEST = 0.1  # curvature; under very heavy tails its estimate is noise, and can be negative
+_GAUSSIAN = 1e6  # degrees of freedom
 
-type Refit = Callable[[Array, float], Array]
-"""Given the weights and the noise level, fit again and return each innovation's expected square, or NaN."""
+
+class Fit(Protocol):
+    """A Gaussian fit that can follow new weights: the one thing that `reweight` needs of any engine or method."""
+
+    @property
+    def shocks(self) -> Shocks: ...
+
+    def squares(self) -> Array:
+        """Each innovation's expected square, with no weight in it, and NaN where it is not scored."""
+
+    def reweighted(self, weights: Weights) -> Self:
+        """The fit after a few steps under this noise."""
 
 
 class _Spread(Likelihood):
-    """The Student-t likelihood of innovations with these squares."""
+    """The Student-t likelihood of innovations with these squares.
 
-    def __init__(self, given: noise.StudentT, output_scale: float, squares: Array) -> None:
+    The sensor's rounding error is added to each. A run of equal readings would otherwise pass for a perfect fit, and
+    every change of the reading for an outlier.
+    """
+
+    def __init__(self, shocks: Shocks, squares: Array) -> None:
         super().__init__()
-        self.parameter("noise_std", given.std, noise.std_prior(output_scale))
-        self.parameter("nu", given.nu, noise.NU)
-        self._squares = np.maximum(squares[~np.isnan(squares)], (noise.FLOOR * output_scale) ** 2)
+        self.parameter("noise_std", shocks.noise.std, priors.noise_std(shocks.scale))
+        self.parameter("nu", shocks.noise.nu, priors.NU)
+        self.squares = squares + shocks.resolution**2 / 12
+        self._scored = np.maximum(self.squares[~np.isnan(squares)], (noise.FLOOR * shocks.scale) ** 2)
 
     def evaluate(self, values: Values) -> tuple[float, Array]:
         return self.gradient(values)[0], np.empty(0)
 
     def gradient(self, values: Values) -> tuple[float, Values]:
         std, nu = ((self.fixed | values)[name] for name in ("noise_std", "nu"))
-        ratios, count = self._squares / (nu * std**2), len(self._squares)
-        logs, pulls = np.log1p(ratios).sum(), (nu + 1) * (ratios / (1 + ratios)).sum()
+        count = len(self._scored)
+        ratios = self._scored / (nu * std**2)
+        logs = np.log1p(ratios).sum()
+        pulls = (nu + 1) * (ratios / (1 + ratios)).sum()
         value = -count * (special.betaln(0.5, nu / 2) + np.log(np.sqrt(nu) * std)) - (nu + 1) / 2 * logs
         nu_bar = count * (special.digamma((nu + 1) / 2) - special.digamma(nu / 2)) - logs + (pulls - count) / nu
         return float(value), {"noise_std": (pulls - count) / std, "nu": nu_bar / 2}
@@ -47,100 +72,91 @@ class Reweighting:
     """What the residuals say of Student-t noise."""
 
     weights: Array
-    """(samples,): each innovation's expected precision, NaN where it is not scored."""
+    """Each innovation's expected precision, NaN where it is not scored."""
+    squares: Array
+    """Of the innovations, over `std` squared."""
     std: float
     nu: float
-    curvature: float
-    """The Student-t log likelihood's curvature over that of the weighted Gaussian one, which is too sharp."""
-    correction: float
-    """What to add to the log evidence of the Gaussian problem with `gaussian_weights` and `std`."""
     space: Space
+    """Of those of `std` and `nu` that are free, with `particles` for their posterior."""
     particles: Particles
 
     @property
-    def gaussian_weights(self) -> Array:
-        return np.nan_to_num(self.weights, nan=1.0) * self.curvature
+    def curvature(self) -> float:
+        """The Student-t log likelihood's curvature over that of the weighted Gaussian one, which is too sharp."""
+        scatter = np.nansum(self.weights**2 * self.squares)
+        bend = np.nansum(self.weights) - 2 * scatter / (self.nu + 1)
+        # These are equal under Student-t noise. Gaussian noise with spikes scatters more, and gets the sandwich.
+        return float(np.clip(bend * min(bend / scatter, 1) / np.nansum(self.weights), _FLATTEST, 1))
+
+    @property
+    def gaussian(self) -> Weights:
+        """The noise with that curvature."""
+        return Weights(np.nan_to_num(self.weights, nan=1.0) * self.curvature, self.std)
+
+    def gaussian_log_likelihood(self, curvature: float) -> float:
+        precisions = self.weights * curvature
+        return -0.5 * float(np.nansum(np.log(2 * np.pi * self.std**2 / precisions) + self.squares * precisions))
+
+    @property
+    def correction(self) -> float:
+        """What to add to the log evidence under the `gaussian` noise."""
+        return self.particles.log_evidence - self.gaussian_log_likelihood(self.curvature)
 
     def draw(self, count: int, rng: np.random.Generator) -> Values:
-        points = [self.space.likelihood.fixed | self.space.values(position) for position in self.particles.positions]
+        """``nu``, and ``noise_std`` if it is free here."""
+        points = [{"nu": self.nu} | self.space.values(position) for position in self.particles.positions]
         chosen = rng.permutation(resample(self.particles.weights, count))
-        return {name: np.array([point[name] for point in points])[chosen] for name in ("noise_std", "nu")}
+        return {name: np.array([point[name] for point in points])[chosen] for name in points[0]}
 
 
-def spike_weights(y: Array, observed: Array) -> Array | None:
-    """First weights, from no model, if some samples stand far out from their neighbours and from the whole signal.
+def search_robustly[F: Fit](search: Callable[[Array], F], weights: Array) -> tuple[F, Reweighting]:
+    """Search under first weights, and again under better ones, since outliers can mislead the search itself."""
+    return reweight(search(reweight(search(weights), _SCOUTING)[1].weights))
 
-    A Gaussian search would explain such a spike away, with a long delay or a wild transient, and never come back.
+
+def reweight[F: Fit](fit: F, rounds: int = _ROUNDS) -> tuple[F, Reweighting]:
+    """Expectation-maximisation.
+
+    A spike in the sensor is a regressor of the next few samples, and would pin the noise's colour at white. So the
+    first rounds discount those with it, and any that then stand out themselves stay discounted with it.
     """
-    seen = y[observed]
-    padded = np.pad(seen, 2, mode="reflect")
-    sizes = np.abs(seen - np.median(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1))
-    usual = max(robust_std(sizes), robust_std(seen - np.median(seen)))
-    if not usual or sizes.max() < 5 * usual:
-        return None
-    weights = np.ones(len(y))
-    weights[observed] = np.where(sizes < 5 * usual, 1.0, (0.01 * usual / np.maximum(sizes, usual)) ** 2)
-    return weights
-
-
-def fit_tails(
-    given: noise.StudentT,
-    output_scale: float,
-    squares: Array,
-    refit: Refit,
-    rounds: int = 25,
-    resolution: float = 0.0,
-    memory: int = 0,
-) -> Reweighting:
-    """Expectation-maximisation, from the squared innovations of a first fit.
-
-    `resolution` is the sensor's step. Its rounding error is added to every square: a run of equal readings would
-    otherwise pass for a perfect fit, and every change of the reading for an outlier.
-
-    `memory` is how many earlier samples the noise model predicts from. A spike in the sensor is a regressor of that
-    many later ones, and would pin the colour at white. So the first rounds discount them with it, and those that
-    then stand out themselves stay discounted with it.
-    """
-    peak: Peak | None = None
-    weights = np.ones(len(squares))
+    shocks = fit.shocks
+    values: Values = {}
+    weights = np.ones(1)
     for index in range(rounds + 1):
-        squares = squares + resolution**2 / 12
-        space = Space(_Spread(given, output_scale, squares))
-        start = space.position({"noise_std": np.sqrt(np.nanmedian(squares))}) if peak is None else peak.position
-        peak = climb(space, start)
-        values = space.likelihood.fixed | space.values(peak.position)
-        std, nu = float(values["noise_std"]), float(values["nu"])
-        previous, weights = weights, (nu + 1) / (nu + squares / std**2)
-        opening = memory > 0 and index < min(rounds // 2, _SHADOWED)
-        weights = _shadowed(weights, memory, opening)
-        if index == rounds or (not opening and np.nanmean(np.abs(weights - previous)) < 3e-3):
+        spread = _Spread(shocks, fit.squares())
+        space = Space(spread)
+        peak = climb(space, space.position(values or {"noise_std": np.sqrt(np.nanmedian(spread.squares))}))
+        values = spread.fixed | space.values(peak.position)
+        std = float(values["noise_std"])
+        nu = float(values["nu"])
+        squares = spread.squares / std**2
+        is_opening = shocks.memory > 0 and index < min(rounds // 2, _SHADOWED)
+        previous = weights
+        weights = _shadowed((nu + 1) / (nu + squares), shocks.memory, is_opening)
+        if index == rounds or (not is_opening and np.nanmean(np.abs(weights - previous)) < _SETTLED):
             break
-        squares = refit(np.nan_to_num(weights, nan=1.0), std)
-    assert peak is not None
-    particles, z = integrate(space, [peak], 64), squares / std**2
-    bend, scatter = np.nansum(weights - 2 * weights**2 * z / (nu + 1)), np.nansum(weights**2 * z)
-    # The two are equal under Student-t noise. Gaussian noise with spikes scatters more, and gets the sandwich variance.
-    curvature = float(np.clip(bend * min(bend / scatter, 1) / np.nansum(weights), 0.1, 1))
-    gaussian = -0.5 * np.nansum(np.log(2 * np.pi * std**2 / (weights * curvature)) + z * weights * curvature)
-    return Reweighting(weights, std, nu, curvature, particles.log_evidence - float(gaussian), space, particles)
+        fit = fit.reweighted(Weights(np.nan_to_num(weights, nan=1.0), std))
+    return fit, Reweighting(weights, squares, std, nu, space, integrate(space, [peak], _POINTS))
 
 
 def _shadowed(weights: Array, memory: int, every: bool) -> Array:
     """With each outlier's weight passed on to that many scored samples after it: to every one, or to outliers only."""
-    scored, shadowed = np.flatnonzero(~np.isnan(weights)), weights.copy()
+    scored = np.flatnonzero(~np.isnan(weights))
     outlying = discounted(weights[scored])
+    shadowed = weights.copy()
     for lag in range(1, memory + 1):
         earlier = np.flatnonzero(outlying[:-lag] & (outlying[lag:] | every))
         np.minimum.at(shadowed, scored[earlier + lag], weights[scored[earlier]])
     return shadowed
 
 
-def heavy_tail_odds(output_scale: float, squares: Array, resolution: float) -> float:
-    """The log Bayes factor of Student-t against Gaussian innovations, if these are their squares."""
-    squares = squares + resolution**2 / 12
+def heavy_tail_odds(fit: Fit) -> float:
+    """The log Bayes factor of Student-t against Gaussian innovations, if they are those of this fit."""
 
     def log_mass(nu: float | None) -> float:
-        space = Space(_Spread(noise.StudentT(nu=nu), output_scale, squares))
-        return climb(space, space.position({"noise_std": np.sqrt(np.nanmean(squares))})).log_mass
+        space = Space(spread := _Spread(fit.shocks._replace(noise=noise.StudentT(nu=nu)), fit.squares()))
+        return climb(space, space.position({"noise_std": np.sqrt(np.nanmean(spread.squares))})).log_mass
 
-    return log_mass(None) - log_mass(1e6)
+    return log_mass(None) - log_mass(_GAUSSIAN)

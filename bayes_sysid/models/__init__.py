@@ -1,1 +1,1 @@
-"""The model families."""
+"""The models as users declare them, one family a file."""

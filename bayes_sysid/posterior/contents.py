@@ -11,6 +11,7 @@ import numpy as np
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
 from bayes_sysid.support.lazy import Lazy
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 DRAWS = 2000
 """How many a posterior has, unless it was sampled."""
-_PORTABLE = 10_000_000
 
 
 class Table(NamedTuple):
@@ -41,14 +41,13 @@ class Table(NamedTuple):
 class FitInfo:
     """How a posterior came about, in values that JSON can hold."""
 
-    model: str
     method: str
     """"bayes", "nuts", "average", or a point estimate: "evidence", "cv", "pem" or "iv"."""
     log_evidence: float | None = None
     criteria: dict[str, float] = field(default_factory=dict)
     diagnostics: dict[str, float] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     chains: int = 1
     candidates: Sequence[dict[str, Any]] = ()
 
@@ -99,11 +98,8 @@ class Contents:
     sample_stats: dict[str, Array] = field(default_factory=dict)
     pointwise: Lazy[Array] | None = None
     """(draws, scored samples): log p(y_t | all other samples, that draw's parameters)."""
+    model: Any = None
+    """What was fitted, or its description if it could not be stored."""
     models: Sequence[Any] = ()
     """The model of each of the candidates."""
     draws: int = DRAWS
-
-    def portable(self) -> Contents:
-        """As it is saved or pickled: without a long record's pointwise log likelihood, which would dwarf the rest."""
-        size = self.draws * sum(record.outputs.size for record in self.data)
-        return self if size <= _PORTABLE else replace(self, pointwise=None)

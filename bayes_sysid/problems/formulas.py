@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_sysid.support.types import Array, Values
 
-_STEP = 1e-30
+_STEP = 1e-30  # its square is lost to rounding beside any value
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,8 @@ class Formula:
     names: Sequence[str] = ()
     powers: Mapping[str, int] = field(default_factory=dict)
     """The parameters that merely scale the result, each with its power."""
+    entries: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """For a vector of which it reads only a few entries, those."""
     is_copy: bool = False
     """Whether the result is its one parameter."""
     is_matrix: bool = False
@@ -38,24 +40,26 @@ class Formula:
         return self.function(np, values)
 
     def pull_back(self, values: Values, result: Any, result_bar: Any, free: Container[str], bars: Values) -> None:
-        """Add the gradient for each free parameter to `bars`.
+        """Add result_bar · ∂result / ∂x to `bars`, for each free parameter x.
 
-        A tiny imaginary step gives a derivative that is exact to rounding, with no second formula to keep in step.
+        Im f(x + ih) / h is f'(x) to rounding for a tiny h, so there is no second formula to keep in step.
         """
-        for name in self.names:
-            if name not in free:
-                continue
+
+        def slope(name: str, step: Any) -> float:
+            return float(np.vdot(result_bar, self(values | {name: values[name] + 1j * step}).imag))
+
+        for name in (name for name in self.names if name in free):
             value = values[name]
             if self.is_copy:
-                bars[name] = bars[name] + np.reshape(result_bar, np.shape(value))
+                bar = np.reshape(result_bar, np.shape(value))
             elif name in self.powers:
-                bars[name] = bars[name] + self.powers[name] * np.vdot(result_bar, result) / value
+                bar = self.powers[name] * np.vdot(result_bar, result) / value
             elif isinstance(value, np.ndarray) and value.ndim:
-                steps = value + 1j * _STEP * np.eye(len(value))
-                bars[name] = bars[name] + np.array([self._slope(values | {name: s}, result_bar) for s in steps]) / _STEP
+                steps = _STEP * np.eye(len(value))
+                bar = np.zeros(len(value))
+                for entry in self.entries.get(name, range(len(value))):
+                    bar[entry] = slope(name, steps[entry]) / _STEP
             else:
-                step = _STEP * (abs(value) or 1.0)
-                bars[name] = bars[name] + self._slope(values | {name: np.complex128(value, step)}, result_bar) / step
-
-    def _slope(self, stepped: Values, result_bar: Array) -> float:
-        return float(np.vdot(result_bar, self(stepped).imag))
+                step = np.float64(_STEP * (abs(value) or 1.0))
+                bar = slope(name, step) / step
+            bars[name] = bars[name] + bar

@@ -14,6 +14,8 @@ EXACT_LENGTH = 1000
 COEFFICIENTS = 4000
 """Free coefficients of one output, over all its inputs."""
 INFERRED_DELAY = 250
+MODAL_SAMPLES = 100_000
+"""Of a sum of modes, whose chains pass over the samples at every step."""
 GRID = 100_000
 """Points of a cross-validation grid."""
 REGRESSOR_VALUES = 200_000_000

@@ -1,4 +1,4 @@
-"""Plans as a PyMC model."""
+"""Hypotheses as a PyMC model."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,23 +8,20 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
 
-from bayes_sysid.inference.mixture import Plan, suffixes
+from bayes_sysid.inference.hypotheses import Hypotheses
+from bayes_sysid.inference.integral import suffixes
 from bayes_sysid.inference.pymc.operation import LogLikelihood, Target
 from bayes_sysid.priors import Scope
+from bayes_sysid.priors.given import PYTENSOR
 from bayes_sysid.support.types import Array
 
 _same_data = CheckAndRaise(ValueError, "This model was reduced for its own data. Call to_pymc again for other data.")
 
 
-def target_of(plan: Plan, marginalize: bool = True) -> Target:
-    alternatives = plan.alternatives if len(plan.alternatives) == 1 else [entry[0] for entry in plan.plausible()]
-    problems = [alternative.problem.exact(marginalize) for alternative in alternatives]
-    return Target(problems, np.array([alternative.log_prior for alternative in alternatives]))
-
-
 def declare_parameters(targets: Sequence[Target], hold: Callable[[str, Any], Any]) -> Any:
     """Add every parameter to the current model, and return them as one vector."""
-    model, pieces = pm.modelcontext(None), [pt.zeros(0)]
+    model = pm.modelcontext(None)
+    pieces = [pt.zeros(0)]
     for target, suffix in zip(targets, suffixes(len(targets)), strict=True):
         problem = target.problems[0]
         known = dict(problem.fixed)
@@ -43,10 +40,22 @@ def log_likelihood(targets: Sequence[Target], handles: Sequence[Any], vector: An
     return sum(value for value, _ in outputs)
 
 
-def declare(plans: Sequence[Plan], y: Array, name: str | None, marginalize: bool) -> Any:
+def declare(groups: Sequence[Hypotheses], y: Array, name: str | None, marginalize: bool) -> Any:
     """The model, with the observed variable ``y``: inside the user's model if one is open."""
-    targets = [target_of(plan, marginalize) for plan in plans]
-    with pm.Model(name=name or "") as model:
+    targets = [Target(hypotheses, marginalize) for hypotheses in groups]
+    edges = np.cumsum([target.size for target in targets])
+
+    def replicate(vector: Array, rng: np.random.Generator) -> Array:
+        points = [(t, t.values(part)) for t, part in zip(targets, np.split(vector, edges[:-1]), strict=True)]
+        return np.concatenate([target.pick(values, rng, False).replicate(values, rng) for target, values in points])
+
+    def random(vector: Array, _: Any, rng: np.random.Generator, size: Any = None) -> Array:
+        batch = vector.shape[:-1] if size is None else tuple(size)
+        vectors = np.broadcast_to(vector, (*batch, edges[-1]))
+        with np.errstate(all="ignore"):
+            return np.reshape([replicate(vectors[at], rng) for at in np.ndindex(batch)], (*batch, len(y)))
+
+    with PYTENSOR, pm.Model(name=name or "") as model:
         if model.name_for("y") in model.root.named_vars:
             raise ValueError('Your model has this one\'s variables already. Give each to_pymc its own name="...".')
         handles = [target.variable(model.name_for(f"handle{index}")) for index, target in enumerate(targets)]
@@ -54,19 +63,8 @@ def declare(plans: Sequence[Plan], y: Array, name: str | None, marginalize: bool
         def logp(value: Any, vector: Any, _: Any) -> Any:
             return _same_data(log_likelihood(targets, handles, vector), pt.all(pt.eq(value, y)))
 
-        def random(vector: Array, _: Any, rng: np.random.Generator, size: Any = None) -> Array:
-            def one(parts: list[Array]) -> Array:
-                points = [(target, target.values(part)) for target, part in zip(targets, parts, strict=True)]
-                return np.concatenate([t.pick(values, rng, False).replicate(values, rng) for t, values in points])
-
-            batch, edges = tuple(size) if size is not None else vector.shape[:-1], np.cumsum([t.size for t in targets])
-            vectors = np.broadcast_to(vector, (*batch, edges[-1]))
-            with np.errstate(all="ignore"):
-                return np.reshape(
-                    [one(np.split(vectors[at], edges[:-1])) for at in np.ndindex(batch)], (*batch, len(y))
-                )
-
-        vector, dim = declare_parameters(targets, lambda _, value: value), model.name_for("observation")
+        vector = declare_parameters(targets, lambda _, value: value)
+        dim = model.name_for("observation")
         model.add_coord(dim, np.arange(len(y)))
         pm.CustomDist(
             "y", vector, np.zeros(len(y)), logp=logp, random=random, signature="(p),(n)->(n)", observed=y, dims=dim

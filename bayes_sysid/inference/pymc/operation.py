@@ -19,6 +19,8 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
+from bayes_sysid.inference.hypotheses import Hypotheses
+from bayes_sysid.inference.space import OVERFLOW, places
 from bayes_sysid.inference.importance import log_sum, normalised
 from bayes_sysid.inference.problem import Problem
 from bayes_sysid.support.threads import one_blas_thread
@@ -28,17 +30,15 @@ _TARGETS: weakref.WeakValueDictionary[int, Target] = weakref.WeakValueDictionary
 
 
 class Target:
-    """The likelihood of one group of outputs, summed over the delays."""
+    """The likelihood of one group of outputs, summed over the plausible alternatives."""
 
-    def __init__(self, problems: Sequence[Problem], log_priors: Array) -> None:
-        self.problems, self.log_priors = problems, log_priors
-        self.shapes = {name: prior.shape for name, prior in problems[0].priors.items()}
-        edges = np.cumsum([0, *(int(np.prod(shape)) for shape in self.shapes.values())]).tolist()
-        self._places = {
-            name: slice(start, stop) if shape else start
-            for (name, shape), start, stop in zip(self.shapes.items(), edges, edges[1:], strict=False)
-        }
-        self.size, self.handle = edges[-1], uuid.uuid4().int >> 66
+    def __init__(self, hypotheses: Hypotheses, marginalize: bool = True) -> None:
+        alternatives = hypotheses.plausible()
+        self.problems = [alternative.problem.exact(marginalize) for alternative in alternatives]
+        self.log_priors = np.array([alternative.log_prior for alternative in alternatives])
+        self.priors = self.problems[0].priors
+        self._places, self.size = places(self.priors)
+        self.handle = uuid.uuid4().int >> 66  # fits an int64
         _TARGETS[self.handle] = self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -49,19 +49,22 @@ class Target:
         return {name: vector[place] for name, place in self._places.items()}
 
     def pick(self, values: Values, rng: np.random.Generator, given_data: bool) -> Problem:
-        """Draw the delay."""
+        """Draw the alternative."""
         if len(self.problems) == 1:
             return self.problems[0]
         logs = self.log_priors + ([problem.evaluate(values)[0] for problem in self.problems] if given_data else 0.0)
         return self.problems[rng.choice(len(logs), p=normalised(logs))]
 
     def gradient(self, vector: Array) -> tuple[float, Array]:
-        values, logs, gradients = self.values(vector), self.log_priors.copy(), np.zeros((len(self.problems), self.size))
+        """log Σ p_k L_k, whose gradient is the mean of those of log L_k under the shares p_k L_k."""
+        values = self.values(vector)
+        logs = self.log_priors.copy()
+        gradients = np.zeros((len(self.problems), self.size))
         with np.errstate(all="ignore"), one_blas_thread():
             for index, problem in enumerate(self.problems):
                 try:
                     value, bars = problem.gradient(values)
-                except (FloatingPointError, np.linalg.LinAlgError):
+                except OVERFLOW:
                     return -np.inf, gradients[-1]
                 logs[index] += value
                 for name, place in self._places.items():
@@ -85,8 +88,8 @@ class LogLikelihood(Op):
     __props__ = ()
 
     def make_node(self, *inputs: Any) -> Apply:
-        handle, vector = pt.as_tensor(inputs[0]), pt.as_tensor(inputs[1]).astype("float64")
-        return Apply(self, [handle, vector], [pt.dscalar(), vector.type()])
+        vector = pt.as_tensor(inputs[1]).astype("float64")
+        return Apply(self, [pt.as_tensor(inputs[0]), vector], [pt.dscalar(), vector.type()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
         value, output_storage[1][0] = _call(*inputs)

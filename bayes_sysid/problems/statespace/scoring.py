@@ -1,4 +1,4 @@
-"""The maximum of a Kalman filter's likelihood by Fisher scoring, and Student-t weights around it."""
+"""The maximum of a Kalman filter's likelihood, by Fisher scoring."""
 
 from __future__ import annotations
 
@@ -7,22 +7,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_sysid import noise
-from bayes_sysid.inference.problem import Space
-from bayes_sysid.inference.reweighting import Reweighting, fit_tails
+from bayes_sysid.inference.problem import Alternative, Shocks, Weights
+from bayes_sysid.inference.reweighting import Reweighting
+from bayes_sysid.inference.space import Space
 from bayes_sysid.problems.statespace.problem import StateSpaceProblem
 from bayes_sysid.solvers.descent import descend
 from bayes_sysid.support.linalg import factor
 from bayes_sysid.support.types import Array, Values
 
-_STEP = 1e-7
+_STEP = 1e-7  # in prior spreads: the root of the rounding error, as forward differences want
+_DENSEST = 50  # more than the log density of any sample of unit scale, since the noise has a floor
+_PRIOR_DENSEST = 1000
 
 
 class Scoring:
     """-2 log density as `descend` takes it: one error that holds it, and sensitivities that hold the information."""
 
     def __init__(self, problem: StateSpaceProblem) -> None:
-        self.problem, self.space = problem, Space(problem, with_prior=not problem.frame.flat)
-        self.ceiling = float(problem.panel.scored.sum(axis=0) @ (50 - np.log(problem.panel.scale))) + 1000
+        self.problem = problem
+        self.space = Space(problem, with_prior=not problem.frame.flat)
+        self.ceiling = float(problem.data.scored.sum(axis=0) @ (_DENSEST - np.log(problem.data.scale))) + _PRIOR_DENSEST
         """More than any log density."""
 
     def errors(self, parameters: Array) -> tuple[Array, None] | None:
@@ -35,30 +39,35 @@ class Scoring:
 
     def sensitivities(self, parameters: Array, state: None) -> Array:
         height, gradient = self.space.gradient(parameters)
-        out = np.zeros((len(parameters), len(parameters) + 1))
         root = factor(self.information(parameters))
-        out[:, 0], out[:, 1 : 1 + root.shape[1]] = -gradient / np.sqrt(2 * (self.ceiling - height)), root
+        out = np.zeros((len(parameters), len(parameters) + 1))
+        out[:, 0] = -gradient / np.sqrt(2 * (self.ceiling - height))
+        out[:, 1 : 1 + root.shape[1]] = root
         return out
 
     def information(self, position: Array) -> Array:
-        """Fisher's, from differences of the innovations. The priors' widths bound what the data leave open."""
-        scored = self.problem.panel.scored
+        """Fisher's, Σ (∂e ∂eᵀ + 2 ∂s ∂sᵀ) / s² for innovations e of size s, by differences. The priors' widths bound
+        what the data leave open."""
+        problem = self.problem
+        scored = problem.data.scored
 
         def innovations(at: Array) -> tuple[Array, Array]:
-            white, scale = self.problem.filtered(self.space.values(at)).residuals()
+            white, scale = problem.filtered(self.space.values(at)).residuals()
             return white[scored], scale[scored]
 
-        (white, scale), rows = innovations(position), np.zeros((2, len(position), int(scored.sum())))
+        white, scale = innovations(position)
+        means, sizes = rows = np.zeros((2, len(position), len(white)))
         for index, step in enumerate(_STEP * self.space.spread):
             moved, own = innovations(position + step * (np.arange(len(position)) == index))
-            rows[0, index], rows[1, index] = (moved * scale / own - white) / step, (own / scale - 1) / step
+            means[index] = (moved * scale / own - white) / step
+            sizes[index] = (own / scale - 1) / step
         rows[~np.isfinite(rows)] = 0.0
-        fisher = rows[0] @ rows[0].T + 2 * rows[1] @ rows[1].T
+        fisher = means @ means.T + 2 * sizes @ sizes.T
         for name, _, at in self.space.parts:
             if name == "transient_scale":  # it acts through the initial states, which the innovations do not show
-                unknown = sum(not self.problem.unknowns.is_known(stretch) for stretch in self.problem.stretches)
-                fisher[at, at] += 2 * unknown * len(self.problem.form.state_scale)
-        return self.problem.frame.temper[0] * fisher + np.diag(self.space.spread**-2.0)
+                unknown = sum(not problem.unknowns.is_known(experiment) for experiment in problem.experiments)
+                fisher[at, at] += 2 * unknown * len(problem.form.state_scale)
+        return problem.frame.power * fisher + np.diag(self.space.spread**-2.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,23 +78,48 @@ class Optimum:
     path: list[Array]
     """The positions on the way here."""
     converged: bool
+    log_prior: float = 0.0
+    """Of whatever the search chose."""
 
     @property
     def penalised(self) -> float:
         """The log likelihood, less half of log N for each parameter."""
-        size = len(self.path[-1]) * np.log(len(self.problem.panel)) / 2
+        size = len(self.path[-1]) * np.log(len(self.problem.data)) / 2
         return self.problem.evaluate(self.values)[0] - size if np.isfinite(self.height) else -np.inf
 
     def _is_exact(self) -> bool:
         """Whether the errors and the noise level are down to rounding. The likelihood then has no top."""
-        white, scale = (part[self.problem.panel.scored] for part in self.problem.filtered(self.values).residuals())
+        white, scale = (part[self.problem.data.scored] for part in self.problem.filtered(self.values).residuals())
         return bool(np.abs(white / scale).max() < noise.FLOOR and np.median(scale) > 0.1 / noise.FLOOR)
 
     def continued(self, iterations: int, tolerance: float = 0.05, algorithm: str = "gauss-newton") -> Optimum:
         if self.problem.frame.flat and np.isfinite(self.height) and self._is_exact():
             return replace(self, converged=True)
         found = maximise(self.problem, self.values, iterations, tolerance, algorithm)
-        return replace(found, path=self.path[:-1] + found.path)
+        return replace(found, path=self.path[:-1] + found.path, log_prior=self.log_prior)
+
+    @property
+    def shocks(self) -> Shocks:
+        return self.problem.shocks
+
+    def squares(self) -> Array:
+        return self.problem.expected_squares(self.values)
+
+    def reweighted(self, weights: Weights, iterations: int = 2) -> Optimum:
+        return replace(self, problem=self.problem.reweighted(weights)).continued(iterations)
+
+    def flattened(self, tails: Reweighting | None) -> Optimum:
+        """Smaller weights would only lower the noise level. So the likelihood is flattened about its top instead."""
+        if tails is None:
+            return self
+        found = self.reweighted(Weights(tails.weights, tails.std), iterations=10)
+        top = found.problem.evaluate(found.values)[0]
+        level = top + tails.gaussian_log_likelihood(tails.curvature) - tails.gaussian_log_likelihood(1.0)
+        return replace(found, problem=found.problem.changed(power=tails.curvature, shift=level - tails.curvature * top))
+
+    def under(self, tails: Reweighting | None) -> list[Alternative]:
+        found = self.flattened(tails)
+        return [Alternative(found.problem, self.log_prior, [found.values])]
 
 
 def maximise(
@@ -94,37 +128,8 @@ def maximise(
     """Climb until a step promises less than `tolerance` of -2 log density."""
     scoring = Scoring(problem)
     position = scoring.space.position(start)
-    relative = tolerance / (100 * problem.panel.samples + 2000)
+    relative = tolerance / (2 * (_DENSEST * problem.data.samples + _PRIOR_DENSEST))
     run = descend(scoring, position, algorithm, iterations if len(position) else 0, relative)
     path = [point for _, point in run.history] or [position]
     values = scoring.space.values(run.parameters)
     return Optimum(problem, values, scoring.ceiling - run.loss / 2, path, run.converged or not len(position))
-
-
-class JointTails(Reweighting):
-    """Of standardised noise. Its level stays a parameter of the Gaussian problem, with the other covariances."""
-
-    def draw(self, count: int, rng: np.random.Generator) -> Values:
-        return {"nu": super().draw(count, rng)["nu"]}
-
-
-def with_tails(found: Optimum, rounds: int) -> tuple[Optimum, Reweighting]:
-    """The weighted Gaussian problem that stands for Student-t noise, at its maximum."""
-    given, panel = found.problem.frame.innovations, found.problem.panel
-    assert isinstance(given, noise.StudentT)
-    squares = found.problem.expected_squares(found.values)
-
-    def refit(weights: Array, _: float) -> Array:
-        nonlocal found, squares
-        found = replace(found, problem=found.problem.changed(panel=panel.weighted(weights))).continued(2)
-        return (squares := found.problem.expected_squares(found.values))
-
-    tails = fit_tails(noise.StudentT(1.0, given.nu), 1.0, squares, refit, rounds)
-    # Smaller weights would only lower the noise level. So the likelihood is flattened about its top, in their place.
-    power = tails.curvature
-    correction = tails.correction + 0.5 * np.nansum(np.log(power) + squares * tails.weights * (1 - power))
-    found = replace(found, problem=found.problem.changed(panel=panel.weighted(tails.weights))).continued(10)
-    flattened = found.problem.changed(temper=(power, found.problem.evaluate(found.values)[0]))
-    std = found.values.get("noise_std", 1.0)
-    joint = JointTails(tails.weights, std, tails.nu, 1.0, float(correction), tails.space, tails.particles)
-    return replace(found, problem=flattened), joint

@@ -2,95 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_sysid import noise
-from bayes_sysid.data.series import Series
-from bayes_sysid.inference.problem import Problem, Space
-from bayes_sysid.lti.filters import filtered
+from bayes_sysid.inference.delays import Delays
+from bayes_sysid.inference.problem import Problem, Shocks, Weights
+from bayes_sysid.inference.space import Space
+from bayes_sysid.lti.knots import areas
 from bayes_sysid.lti.polynomials import ONE
 from bayes_sysid.posterior.contents import Table
-from bayes_sysid.posterior.systems.ensemble import Ensemble
 from bayes_sysid.posterior.systems.transfer import Transfer
+from bayes_sysid.problems import advice
 from bayes_sysid.problems.formulas import Formula
 from bayes_sysid.problems.transfer import systems
+from bayes_sysid.problems.transfer.crossvalidation import held_out_loss
+from bayes_sysid.problems.transfer.structure import Block, Naming, Structure
 from bayes_sysid.solvers.gaussian import Solution
-from bayes_sysid.solvers.transfer.design import Design, Source, Term
+from bayes_sysid.solvers.transfer.design import Design, Source
 from bayes_sysid.solvers.transfer.likelihood import Arguments, Marginal
-from bayes_sysid.support.linalg import factor
+from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
+from bayes_sysid.solvers.transfer.replication import replicate
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array, Values
 
 
-@dataclass(frozen=True, eq=False)
-class Structure:
-    """What is settled before a structure is built."""
+class _Covariance(NamedTuple):
+    """The prior covariance of some blocks' coefficients: a vector while it is diagonal."""
 
-    series: Series
-    delays: tuple[int, ...]
-    knots: tuple[Array, ...]
-    """For each input, the lags of its free coefficients, counted from its delay."""
-    orders: Mapping[str, Any] = field(default_factory=dict)
-    """The orders of F (one for each input), A, C and D."""
-    a_root: Array | None = None
-    """A root of A's prior covariance, where A has a kernel but cannot be integrated out."""
-    a_gain: float = 1.0
-    """Roughly |A(1)|, by which the equation's constant is smaller than the offset."""
-    std: float | None = None
-    """Fixes the noise level, for Student-t weights."""
-    latent: bool = False
-    """Give each Student-t innovation a weight to sample."""
-    explicit: bool = False
-    """Make the response's coefficients and the level parameters."""
-    explicit_a: bool = False
+    shape: tuple[int, ...]
+    entries: list[tuple[Formula, Any]]
+    """Each block's formula, with its index."""
 
-    @property
-    def memory(self) -> int:
-        """How many earlier outputs a prediction mainly rests on."""
-        return min(max(self.orders["A"] + self.orders["D"], self.orders["C"]), 4)
+    @staticmethod
+    def of(blocks: list[Block]) -> _Covariance:
+        is_matrix = any(block.covariance and block.covariance.is_matrix for block in blocks)
+        entries: list[tuple[Formula, Any]] = []
+        for block, rows in _placed(blocks):
+            if block.covariance:
+                along = rows if block.covariance.is_matrix else np.arange(rows.start, rows.stop)
+                entries.append((block.covariance, (along, along) if is_matrix else rows))
+        size = sum(len(block.term.lags) for block in blocks)
+        return _Covariance((size, size) if is_matrix else (size,), entries)
 
-    @property
-    def starts_settled(self) -> bool:
-        """Whether A must start from its steady state. A free start would mimic the response to an opening step."""
-        return bool(self.orders["A"]) and self.series.opens_with_step
+    def at(self, values: Values) -> Array:
+        covariance = np.zeros(self.shape)
+        for formula, index in self.entries:
+            covariance[index] = formula(values)
+        return covariance
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """A term with the Gaussian prior of its coefficients. Either part may be absent."""
-
-    term: Term
-    covariance: Formula | None
-    mean: Formula | None = None
+def _placed(blocks: list[Block]) -> list[tuple[Block, slice]]:
+    edges = np.cumsum([0, *(len(block.term.lags) for block in blocks)]).tolist()
+    return list(zip(blocks, map(slice, edges, edges[1:]), strict=False))
 
 
 class TransferProblem(Problem):
-    """Filled in by `models.terms`, and used as a `Problem` from then on."""
+    """Filled in by the functions of `terms`. `build` makes the same model's problem of another structure."""
 
-    def __init__(self, setting: Structure, build: Callable[[Structure], TransferProblem]) -> None:
+    def __init__(
+        self, structure: Structure, given: noise.Noise | None, naming: Naming, build: Callable[[Structure], Any]
+    ) -> None:
         super().__init__()
-        self.setting, self.series, self._build = setting, setting.series, build
+        self.structure = structure
+        self.series = structure.series
+        self.outputs = np.array([self.series.output])
+        self.colour, self.source = noise.split(given)
+        self.naming = naming
+        self._build = build
         self.local: list[Block] = []
         self.shared: list[Block] = []
         self.denominators: list[Formula] = []
         self.a = self.c = self.d = Formula.constant(ONE)
-        self.std: Formula = Formula.constant(1.0)
+        self.std = Formula.constant(1.0)
         self.depth: int | None = 0
-        self.integrated = False
-        self.response, self.has_offset, self.open_delays = "B", False, [False] * len(setting.delays)
 
     def changed(self, **changes: Any) -> TransferProblem:
-        return self._build(replace(self.setting, **changes))
+        return self._build(replace(self.structure, **changes))
+
+    def delayed(self, delays: Delays) -> TransferProblem:
+        return self.changed(delays=delays)
+
+    def reweighted(self, weights: Weights) -> TransferProblem:
+        return self.changed(series=self.series.weighted(weights.precisions), std=weights.std)
 
     def exact(self, marginalize: bool) -> TransferProblem:
-        if self.setting.std is None and marginalize:
+        if not self.source.heavy and marginalize:
             return self
-        series = replace(self.series, weights=None) if self.setting.std is not None else self.series
+        series = replace(self.series, weights=None) if self.source.heavy else self.series
         return self.changed(series=series, std=None, latent=True, explicit=not marginalize)
+
+    @property
+    def shocks(self) -> Shocks:
+        assert self.source.heavy
+        return Shocks(self.source.heavy, self.series.output_scale, self.series.sensor.resolution, self.structure.memory)
 
     @cached_property
     def design(self) -> Design:
@@ -101,63 +110,45 @@ class TransferProblem(Problem):
         return Marginal(self.series, self.design, self.depth)
 
     @cached_property
-    def _placed(self) -> list[tuple[Block, int, slice]]:
-        """Each block, whether it is local (0) or shared (1), and its rows among its kind."""
-        placed, first = [], self.design.local_size
-        for index, (block, (_, rows)) in enumerate(zip([*self.local, *self.shared], self.design.layout, strict=True)):
-            shared = index >= len(self.local)
-            placed.append((block, int(shared), slice(rows.start - first * shared, rows.stop - first * shared)))
-        return placed
-
-    @cached_property
     def ad(self) -> Formula:
         """The product of A and D."""
-        if not self.setting.orders["A"]:
+        if not self.structure.na:
             return self.d
         return Formula(lambda xp, values: np.convolve(self.a(values), self.d(values)), (*self.a.names, *self.d.names))
 
     @cached_property
-    def _shapes(self) -> list[tuple[int, ...]]:
-        """Of the local and the shared covariance: a vector if it is diagonal."""
-        sizes = self.design.local_size, self.design.size - self.design.local_size - 1
-        full = (any(b.covariance and b.covariance.is_matrix for b in blocks) for blocks in (self.local, self.shared))
-        return [(size, size) if matrix else (size,) for size, matrix in zip(sizes, full, strict=True)]
+    def _covariances(self) -> tuple[_Covariance, _Covariance]:
+        return _Covariance.of(self.local), _Covariance.of(self.shared)
 
     @cached_property
-    def _covariances(self) -> list[tuple[Formula, int, Any]]:
-        """Each formula, with its kind and its index in that covariance."""
-        found = []
-        for block, kind, rows in self._placed:
-            if block.covariance:
-                along = rows if block.covariance.is_matrix else np.arange(rows.start, rows.stop)
-                found.append((block.covariance, kind, rows if len(self._shapes[kind]) == 1 else (along, along)))
-        return found
+    def _means(self) -> list[tuple[Formula, slice]]:
+        return [(block.mean, rows) for block, rows in _placed(self.shared) if block.mean]
+
+    @cached_property
+    def _lagged_output(self) -> slice | None:
+        return next((rows for block, rows in _placed(self.shared) if block.term.source is Source.OUTPUT), None)
 
     def arguments(self, values: Values) -> Arguments:
         values = self.fixed | values
-        local, shared = covariances = [np.zeros(shape) for shape in self._shapes]
-        for formula, kind, index in self._covariances:
-            covariances[kind][index] = formula(values)
-        mean = None
-        for block, _, rows in self._placed:
-            if block.mean:
-                mean = np.zeros(len(shared)) if mean is None else mean
-                mean[rows] = block.mean(values)
-        denominators = [formula(values) for formula in self.denominators]
-        a, c, d = self.ad(values), self.c(values), self.d(values)
-        return Arguments(local, shared, self.std(values), denominators, a, c, d, mean, values.get("weights"))
+        local, shared = self._covariances
+        at = Arguments(local.at(values), shared.at(values), self.std(values), weights=values.get("weights"))
+        at.denominators = [formula(values) for formula in self.denominators]
+        at.a = self.ad(values)
+        at.c = self.c(values)
+        at.d = self.d(values)
+        if self._means:
+            at.mean = np.zeros(self.design.shared_size)
+            for formula, rows in self._means:
+                at.mean[rows] = formula(values)
+        return at
 
     def _mean(self, at: Arguments, solution: Solution) -> Array:
         mean = self.design.from_steps(solution.mean)
         if at.mean is not None:
             mean += at.mean
-        if self._own_offset is None:
+        if (row := self.design.own_offset) is None:
             return mean
-        return np.append(mean, [solution.local_mean(e)[self._own_offset] for e in range(len(self.series.spans))])
-
-    @cached_property
-    def _own_offset(self) -> int | None:
-        return systems.own_offset(self.design)
+        return np.append(mean, [solution.local_mean(e)[row] for e in range(len(self.series.spans))])
 
     def evaluate(self, values: Values) -> tuple[float, Array]:
         value, solution = self.marginal.evaluate(at := self.arguments(values))
@@ -165,16 +156,16 @@ class TransferProblem(Problem):
 
     def gradient(self, values: Values) -> tuple[float, Values]:
         value, bar = self.marginal.gradient(at := self.arguments(values))
-        pairs = [(self.std, at.std, bar.std), (self.ad, at.a, bar.a), (self.c, at.c, bar.c), (self.d, at.d, bar.d)]
-        pairs += zip(self.denominators, at.denominators, bar.denominators, strict=True)
-        for formula, kind, index in self._covariances:
-            pairs.append((formula, (at.local, at.shared)[kind][index], (bar.local, bar.shared)[kind][index]))
-        for block, _, rows in self._placed:
-            if block.mean and at.mean is not None and bar.mean is not None:
-                pairs.append((block.mean, at.mean[rows], bar.mean[rows]))
+        local, shared = self._covariances
+        results = [(self.std, at.std, bar.std), (self.ad, at.a, bar.a), (self.c, at.c, bar.c), (self.d, at.d, bar.d)]
+        results += zip(self.denominators, at.denominators, bar.denominators, strict=True)
+        results += [(formula, at.local[index], bar.local[index]) for formula, index in local.entries]
+        results += [(formula, at.shared[index], bar.shared[index]) for formula, index in shared.entries]
+        if at.mean is not None and bar.mean is not None:
+            results += [(formula, at.mean[rows], bar.mean[rows]) for formula, rows in self._means]
         every = self.fixed | values
-        bars: Values = {name: np.zeros(p.shape) if p.shape else 0.0 for name, p in self.priors.items()}
-        for formula, result, result_bar in pairs:
+        bars: Values = {name: np.zeros(prior.shape) if prior.shape else 0.0 for name, prior in self.priors.items()}
+        for formula, result, result_bar in results:
             if formula.names:
                 formula.pull_back(every, result, result_bar, self.priors, bars)
         if "weights" in self.priors:
@@ -186,7 +177,7 @@ class TransferProblem(Problem):
             return guess
         space = Space(self)
         values = space.values(space.position(guess))
-        for _ in range(2):
+        for _ in range(2):  # the misfit depends on the noise level, but only weakly once that is within a factor of 2
             misfit = self.marginal.evaluate(self.arguments(values))[1].misfit
             earlier = values["noise_std"]
             values["noise_std"] = max(np.sqrt(misfit / self.series.samples), noise.FLOOR * self.series.output_scale)
@@ -197,7 +188,7 @@ class TransferProblem(Problem):
     def conditional(self, values: Values) -> tuple[Array, Array]:
         solution = self.marginal.evaluate(at := self.arguments(values))[1]
         root = at.std * self.design.from_steps(solution.moment()[:-1, :-1])
-        if (row := self._own_offset) is not None:
+        if (row := self.design.own_offset) is not None:
             own = at.std * np.array([solution.moment(e)[row, :-1] for e in range(len(self.series.spans))])
             apart, common = np.split(own, [own.shape[1] - root.shape[1]], axis=1)
             root = np.block([[root, np.zeros((len(root), len(own)))], [common, np.diag(np.linalg.norm(apart, axis=1))]])
@@ -205,72 +196,79 @@ class TransferProblem(Problem):
 
     def systems(self, values: Values, coefficients: Array) -> Transfer:
         values = self.fixed | values
-        parts = self.a(values), self.c(values), self.d(values), self.std(values), values.get("nu", np.inf)
-        return systems.as_transfer(
-            self.series, self.design, coefficients, [f(values) for f in self.denominators], parts
-        )
+        denominators = [formula(values) for formula in self.denominators]
+        polynomials = Polynomials(coefficients, denominators, self.a(values), self.c(values), self.d(values))
+        return systems.as_transfer(self.series, self.design, polynomials, self.std(values), values.get("nu", np.inf))
 
-    def variables(self, drawn: Ensemble, coefficients: Array) -> dict[str, Table]:  # type: ignore[override]
-        assert isinstance(drawn, Transfer)
-        levels = coefficients[:, self.design.size - self.design.local_size - 1 :]
-        found = systems.variables(drawn, self.design, levels, self.response, self.has_offset, self.open_delays)
+    def response_variables(self, drawn: Transfer) -> dict[str, Table]:
+        return systems.response_variables(drawn, self.naming)
+
+    def variables(self, drawn: Transfer, coefficients: Array) -> dict[str, Table]:
+        levels = coefficients[:, self.design.shared_size :]
+        found = self.response_variables(drawn) | systems.disturbance_variables(drawn, self.design, levels, self.naming)
         if "noise_std" in self.priors:
             found["noise_std"] = Table(drawn.noise_std, {})  # with its floor
         return found
 
     def innovations(self, values: Values) -> Array:
         """At the posterior mean, in the output's units, and NaN where not scored. Student-t weights are taken out."""
-        errors = np.where(self.series.scored, self.marginal.errors(self.arguments(values)), np.nan)
-        return (
-            errors if self.setting.std is None or self.series.weights is None else errors / np.sqrt(self.series.weights)
-        )
+        weights = 1.0 if self.structure.std is None or self.series.weights is None else self.series.weights
+        return np.where(self.series.scored, self.marginal.errors(self.arguments(values)) / np.sqrt(weights), np.nan)
 
     def expected_squares(self, values: Values) -> Array:
-        """Of the innovations, with no weights in them, over the posterior of the coefficients."""
-        at, weights = self.arguments(values), 1.0 if self.series.weights is None else self.series.weights
+        at = self.arguments(values)
         squares = self.marginal.errors(at) ** 2 + at.std**2 * self.marginal.leverages(at)
+        weights = 1.0 if self.series.weights is None else self.series.weights
         return np.where(self.series.scored, squares / weights, np.nan)
-
-    @cached_property
-    def _lagged_output(self) -> slice | None:
-        return next((rows for block, _, rows in self._placed if block.term.source is Source.OUTPUT), None)
-
-    @cached_property
-    def _given_a(self) -> TransferProblem:
-        return self.changed(explicit_a=True, a_root=None)
 
     def leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
         if self._lagged_output is None:
             at = self.arguments(values)
             return self.marginal.leave_one_out(at, None if integrate else coefficients[:, : len(at.shared)])
         # A sample is a regressor of later ones too, so A cannot stay integrated out.
-        return np.concatenate(
-            [self._given_a.leave_one_out(values | {"A": a}, a, True) for a in coefficients[:, self._lagged_output]]
-        )
+        drawn = coefficients[:, self._lagged_output]
+        return np.concatenate([self._given_a.leave_one_out(values | {"A": a}, a, True) for a in drawn])
+
+    @cached_property
+    def _given_a(self) -> TransferProblem:
+        return self.changed(explicit_a=True, a_root=None)
 
     def replicate(self, values: Values, rng: np.random.Generator) -> Array:
-        at, series = self.arguments(values), self.series
-        local, shared = (factor(np.diag(prior) if prior.ndim == 1 else prior) for prior in (at.local, at.shared))
-        drawn = shared @ rng.standard_normal(shared.shape[1]) + (0.0 if at.mean is None else at.mean)
-        a = at.a
-        if self._lagged_output is not None:
-            a = np.convolve(np.append(1.0, self.design.from_steps(drawn)[self._lagged_output]), at.d)
-            drawn[self._lagged_output] = 0.0
-        coefficients = [np.append(local @ rng.standard_normal(local.shape[1]), drawn) for _ in series.spans]
-        rows, bypass = self.marginal.rows(at)[:-1], self.design.bypasses_noise[:-1]
+        return self.series.output_origin + replicate(self.marginal, self.arguments(values), self._lagged_output, rng)
 
-        def combined(chosen: Array) -> Array:
-            return np.concatenate(
-                [own[chosen] @ rows[chosen, span] for own, span in zip(coefficients, series.spans, strict=True)]
-            )
+    def regularisers(self) -> list[str]:
+        if self.denominators or self.a.names:
+            return super().regularisers()
+        names = self.kernel_parameters
+        if "noise_std" in self.priors and not any("variance" in name for name in names):
+            names.append("noise_std")  # only their ratio matters
+        return names
 
-        weights = series.weights if at.weights is None else at.weights
-        shocks = at.std * rng.standard_normal(len(series)) / np.sqrt(1.0 if weights is None else weights)
-        if series.mixing is not None:
-            shocks[series.scored] = np.linalg.solve(
-                series.mixing[np.ix_(series.scored, series.scored)], shocks[series.scored]
-            )
-        level = self.design.at_output[:-1]
-        drive = filtered(combined(~(bypass | level)), at.d, None, series.bounds) + combined(bypass)
-        drive += filtered(shocks, at.c, None, series.bounds)
-        return series.output_origin + (combined(level) + filtered(drive, None, a, series.bounds))[series.scored]
+    @property
+    def kernel_parameters(self) -> list[str]:
+        return [name for formula, _ in self._covariances[1].entries for name in formula.names if name in self.priors]
+
+    def held_out_loss(self, folds: int | str | None, fraction: float) -> Callable[[Values], float]:
+        loss = held_out_loss(self.marginal, self.depth, folds, fraction)
+        return lambda values: loss(self.arguments(values))
+
+    def notes(self, values: Values) -> list[Note]:
+        mean = self.evaluate(values)[1]
+        notes = advice.on_settling(self.systems(values, mean[None]), self.series)
+        root = cache(lambda: self.conditional(values)[1])
+        for block, rows in _placed(self.shared)[: len(self.structure.knots)]:
+            if self.naming.is_fir and not notes:
+                own = areas(block.term.lags)
+                notes = advice.on_truncation(mean[rows], lambda rows=rows: root()[rows], own, self.series.name)  # type: ignore[misc]
+        if self.std(self.fixed | values) <= advice.ROUNDING * self.series.output_scale:
+            return notes + self.notes_on(None)
+        part = self.series.excerpt
+        return notes + self.notes_on((self if part is self.series else self.changed(series=part)).innovations(values))
+
+    def notes_on(self, errors: Array | None) -> list[Note]:
+        """From the innovations on the series' excerpt."""
+        structure = self.structure
+        is_coloured = structure.memory or len(self.colour.factor) > 1
+        richer = "Raise the orders of the noise model" if is_coloured else ""
+        heavy = bool(self.source.heavy)
+        return advice.on_fit(self.series, errors, structure.delays, self.naming.open_delays, heavy, richer)

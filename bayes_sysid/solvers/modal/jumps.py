@@ -1,279 +1,269 @@
-"""The prior on sums of modes, and a reversible-jump Markov chain over their number, poles, delays and noise model."""
+"""A reversible-jump Markov chain over the number of modes, their poles, the delays and the noise model."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from bayes_sysid.solvers.modal.likelihood import (
-    ANGLE,
-    C_FIRST,
-    D_FIRST,
-    DELAY,
-    ENERGY,
-    INPUT,
-    LEVEL,
-    MOST_C,
-    MOST_D,
-    NC,
-    ND,
-    ORDER,
-    PACE,
-    RADIUS,
-    SIZE,
-    TRANSIENT,
-    Record,
-    State,
-    Work,
-    amplitudes,
-    noise_std,
-    place,
-    prepare,
-    solve,
-)
+from bayes_sysid.priors.modes import PACE_SPREAD, PAIR, SCATTER, SIZE_SPREAD, TYPICAL, draw_pole, log_normal, log_pole
+from bayes_sysid.solvers.modal.likelihood import Work, draw_amplitudes, place, prepare, solve
+from bayes_sysid.solvers.modal.state import INPUT, MODE, NOISE, Record, State, assign, noise_std
 from bayes_sysid.support.compiled import jit
 from bayes_sysid.support.types import Array
 
-MOST_MODES = 12
-"""For each input."""
-_ANOTHER_MODE = 0.95  # the prior odds of one mode more
-ANOTHER_NOISE_ORDER = 0.4
-_TYPICAL, _SCATTER = 1.5, 1.2  # logits: a mode's radius lies this far above its input's pace, and its angle below
-# Some modes keep no pace with the rest, such as a slow thermal tail or a structural resonance at any frequency.
-_STRAY, _STRAY_RADIUS, _STRAY_SCATTER = 0.3, 2.5, 1.5
-_PACE_SPREAD, _ENERGY_SPREAD, _SIZE_SPREAD = 2.0, 4.0, 1.5
+# Each move is made where a uniform number falls below its threshold, and not below an earlier one. The thresholds
+# change how fast the chain mixes, never what it draws. Most steps go to the modes, which are cheap to change.
+_MODES = 0.76
+_DEATH = 0.17
+_BIRTH = 2 * _DEATH  # as likely as a death, so that the two cancel in the ratio
+_REPLACE = 0.42
+_RETYPE = 0.48
+_KEEP_SIZE = 0.8  # the remaining steps move a pole, and those above this the mode's size too
+_FILTERS = 0.5  # of the other steps, for one input; fewer for more, since a new filter means new rows for every mode
+_NOISE_LEVEL = 0.4
+_PACE = 0.7  # above it, an input's energy
+_FAR_DELAY = 0.1
+_NEAR_DELAY = 0.35
+_TRANSIENT = 0.47
+_NOISE_ORDER = 0.72  # above it, the noise's coefficients
+_D_OVER_C = 0.6
+_EACH_COEFFICIENT = 0.6  # the chance that a step of the noise's coefficients moves any one of them
+_DECADES = 3  # of the sizes of a pole's steps, since how sharp the posterior is is not known
+_WIDTH = 1.5  # of a step in the noise's parameters, times the root of the number of samples
 
 
 class Beliefs(NamedTuple):
-    """The priors that this model shares with the other families. A pair is a mean and a standard deviation."""
+    """The priors that a model or its record sets. A pair is a mean and a standard deviation."""
 
-    level: tuple[float, float]
+    log_stds: Array
+    log_std_density: Array
+    """A table of the log density at `log_stds`, which serves any prior that a user gives."""
     transient: tuple[float, float]
+    energy: tuple[float, float]
     reflection: float
+    counts: Array
     delays: Array
-    jumps: Array
-    """(inputs, delays), as is `delays`: the probability of proposing each delay."""
+    """For each input, as `counts` is, the probability of each value. One that is fixed has all of it."""
+    d_orders: Array
+    c_orders: Array
+    delay_proposals: Array
 
 
 @jit
-def _normal(value: float, mean: float, spread: float) -> float:
-    return -0.5 * ((value - mean) / spread) ** 2 - np.log(spread * np.sqrt(2 * np.pi))
+def _log_chance(probabilities: Array, value: int) -> float:
+    return np.log(probabilities[value]) if 0 <= value < len(probabilities) else -np.inf
 
 
 @jit
 def _mode_prior(state: State, slot: int) -> float:
-    """A real mode has an angle too, unused, so that it can turn into a pair."""
     mode = state.modes[slot]
-    centre = _TYPICAL + state.inputs[int(mode[INPUT]), PACE]
-    kindred = np.log(1 - _STRAY) + _normal(mode[RADIUS], centre, _SCATTER) + _normal(mode[ANGLE], -centre, _SCATTER)
-    stray = _normal(mode[RADIUS], _STRAY_RADIUS, _STRAY_SCATTER) + _normal(mode[ANGLE], 0.0, _STRAY_SCATTER)
-    return np.logaddexp(kindred, np.log(_STRAY) + stray) + _normal(mode[SIZE], 0.0, _SIZE_SPREAD)
+    return log_pole(mode.radius, mode.angle, state.inputs[mode.input].pace) + log_normal(mode.size, 0.0, SIZE_SPREAD)
 
 
 @jit
 def _draw_mode(state: State, slot: int, source: int, rng: np.random.Generator) -> None:
-    mode, radius = state.modes[slot], _TYPICAL + state.inputs[source, PACE]
-    angle, scatter = -radius, _SCATTER
-    if rng.random() < _STRAY:
-        radius, angle, scatter = _STRAY_RADIUS, 0.0, _STRAY_SCATTER
-    mode[ORDER], mode[INPUT], mode[SIZE] = 1 + (rng.random() < 0.5), source, _SIZE_SPREAD * rng.standard_normal()
-    mode[RADIUS], mode[ANGLE] = radius + scatter * rng.standard_normal(), angle + scatter * rng.standard_normal()
+    mode = state.modes[slot]
+    mode.input = source
+    mode.order = 2 if rng.random() < PAIR else 1
+    mode.size = SIZE_SPREAD * rng.standard_normal()
+    mode.radius, mode.angle = draw_pole(state.inputs[source].pace, rng)
+
+
+@jit
+def _interpolate(x: float, xs: Array, ys: Array) -> float:
+    if not xs[0] <= x < xs[-1]:
+        return -np.inf
+    left = 0
+    while xs[left + 1] <= x:
+        left += 1
+    return ys[left] + (ys[left + 1] - ys[left]) * (x - xs[left]) / (xs[left + 1] - xs[left])
 
 
 @jit
 def _shared_prior(record: Record, beliefs: Beliefs, state: State) -> float:
     """Of everything but the number of modes, up to a constant."""
-    noise = state.noise
-    total = _normal(noise[LEVEL], beliefs.level[0], beliefs.level[1])
-    total += _normal(np.log(noise_std(record, state)) + noise[TRANSIENT], beliefs.transient[0], beliefs.transient[1])
-    for first, order in ((D_FIRST, int(noise[ND])), (C_FIRST, int(noise[NC]))):
-        for i in range(first, first + order):
-            total += np.log(ANOTHER_NOISE_ORDER) + _normal(noise[i], 0.0, beliefs.reflection)
+    noise = state.noise[0]
+    total = _interpolate(noise.log_std, beliefs.log_stds, beliefs.log_std_density)
+    total += log_normal(np.log(noise_std(record, state)) + noise.transient, *beliefs.transient)
+    total += _log_chance(beliefs.d_orders, noise.nd) + _log_chance(beliefs.c_orders, noise.nc)
+    for logits in (state.d[: noise.nd], state.c[: noise.nc]):
+        for logit in logits:
+            total += log_normal(logit, 0.0, beliefs.reflection)
     for source, own in enumerate(state.inputs):
-        total += np.log(beliefs.delays[source, int(own[DELAY])]) + _normal(own[PACE], 0.0, _PACE_SPREAD)
-        total += _normal(own[ENERGY], -1 - np.log(len(state.inputs)), _ENERGY_SPREAD)
+        total += _log_chance(beliefs.delays[source], own.delay) + log_normal(own.pace, 0.0, PACE_SPREAD)
+        total += log_normal(own.energy, *beliefs.energy)
     for slot in range(len(state.modes)):
-        if state.modes[slot, ORDER]:
+        if state.modes[slot].order:
             total += _mode_prior(state, slot)
     return total
 
 
-@cache
-def order_prior() -> Array:
-    """The probability of each order of one input's response."""
-    total, of_count = np.zeros(2 * MOST_MODES + 1), np.ones(1)
-    for count in range(1, MOST_MODES + 1):
-        of_count = np.convolve(of_count, [0, 0.5, 0.5])
-        total[: len(of_count)] += _ANOTHER_MODE**count * of_count
-    return total / total.sum()
+@jit
+def _pick(probabilities: Array, uniform: float) -> int:
+    value = 0
+    while (uniform := uniform - probabilities[value]) > 0 and value < len(probabilities) - 1:
+        value += 1
+    return value
 
 
 def draw_state(record: Record, beliefs: Beliefs, rng: np.random.Generator) -> State:
     """From the prior."""
-
-    def count(odds: float, most: int) -> int:
-        weights = np.cumsum(odds ** np.arange(most + 1))
-        return int(np.searchsorted(weights, rng.random() * weights[-1]))
-
-    inputs = len(record.inputs)
-    state = State(np.zeros((MOST_MODES * inputs + 1, 5)), np.empty((inputs, 3)), np.zeros(C_FIRST + MOST_C))
-    state.inputs[:, DELAY] = (np.cumsum(beliefs.delays, axis=1)[:, :-1] < rng.random((inputs, 1))).sum(axis=1)
-    state.inputs[:, PACE] = rng.normal(0, _PACE_SPREAD, inputs)
-    state.inputs[:, ENERGY] = rng.normal(-1 - np.log(max(inputs, 1)), _ENERGY_SPREAD, inputs)
-    state.noise[LEVEL], state.noise[D_FIRST:] = (
-        rng.normal(*beliefs.level),
-        rng.normal(0, beliefs.reflection, MOST_D + MOST_C),
-    )
-    state.noise[TRANSIENT] = rng.normal(*beliefs.transient) - np.log(noise_std(record, state))
-    state.noise[ND], state.noise[NC] = count(ANOTHER_NOISE_ORDER, MOST_D), count(ANOTHER_NOISE_ORDER, MOST_C)
-    sources = [source for source in range(inputs) for _ in range(1 + count(_ANOTHER_MODE, MOST_MODES - 1))]
+    inputs = np.zeros(len(record.inputs), INPUT)
+    inputs["delay"] = [_pick(own, rng.random()) for own in beliefs.delays]
+    inputs["pace"] = rng.normal(0, PACE_SPREAD, len(inputs))
+    inputs["energy"] = rng.normal(*beliefs.energy, len(inputs))
+    slots = len(inputs) * (beliefs.counts.shape[1] - 1) + 1
+    d, c = (rng.normal(0, beliefs.reflection, len(orders) - 1) for orders in (beliefs.d_orders, beliefs.c_orders))
+    state = State(np.zeros(slots, MODE), inputs, np.zeros(1, NOISE), d, c)
+    masses = np.cumsum(np.exp(beliefs.log_std_density) * np.gradient(beliefs.log_stds))
+    state.noise["log_std"] = np.interp(rng.random() * masses[-1], masses, beliefs.log_stds)
+    state.noise["transient"] = rng.normal(*beliefs.transient) - np.log(noise_std(record, state))
+    state.noise["nd"] = _pick(beliefs.d_orders, rng.random())
+    state.noise["nc"] = _pick(beliefs.c_orders, rng.random())
+    sources = [source for source, counts in enumerate(beliefs.counts) for _ in range(_pick(counts, rng.random()))]
     for slot, source in enumerate(sources):
         _draw_mode(state, slot, source, rng)
     return state
 
 
 @jit
-def _assign(target: Array, source: Array) -> None:
-    flat, given = target.ravel(), source.ravel()
-    for i in range(len(flat)):
-        flat[i] = given[i]
+def _change_mode(record: Record, beliefs: Beliefs, state: State, work: Work, rng: np.random.Generator) -> float:
+    """Propose a birth, a death or a changed mode, in a spare slot. Returns the log ratio of all but the likelihood."""
+    modes = state.modes
+    source = int(rng.random() * len(state.inputs))
+    count = chosen = spare = 0
+    for slot in range(len(modes)):
+        if not modes[slot].order:
+            spare = slot
+        elif modes[slot].input == source:
+            count += 1
+            chosen = slot if rng.random() * count < 1 else chosen
+    move = rng.random()
+    counts = beliefs.counts[source]
+    if move < _DEATH:
+        modes[chosen].order = 0
+        return _log_chance(counts, count - 1) - _log_chance(counts, count)
+    if move < _BIRTH:
+        ratio = _log_chance(counts, count + 1) - _log_chance(counts, count)
+        _draw_mode(state, spare, source, rng)
+    else:
+        modes[spare] = modes[chosen]
+        ratio = _move_mode(state, spare, move, rng)
+        modes[chosen].order = 0
+    if ratio > -np.inf:
+        place(record, state, work, spare, len(modes))
+    return ratio
 
 
 @jit
-def _change_mode(record: Record, state: State, work: Work, rng: np.random.Generator) -> float:
-    """Propose a birth, a death or a changed mode, in a spare slot. Returns the log ratio of all but the likelihood."""
-    modes, source = state.modes, int(rng.random() * len(state.inputs))
-    count, chosen, spare = 0, 0, 0
-    for slot in range(len(modes)):
-        if not modes[slot, ORDER]:
-            spare = slot
-        elif modes[slot, INPUT] == source:
-            count += 1
-            chosen = slot if rng.random() * count < 1 else chosen
-    move, ratio = rng.random(), 0.0
-    if move < 0.17:
-        modes[chosen, ORDER] = 0
-        return -np.log(_ANOTHER_MODE) if count > 1 else -np.inf
-    if move < 0.34:
-        if count == MOST_MODES:
-            return -np.inf
-        _draw_mode(state, spare, source, rng)
-        ratio = np.log(_ANOTHER_MODE)
-    else:
-        _assign(modes[spare], modes[chosen])
-        if move < 0.42:
-            _draw_mode(state, spare, source, rng)
-        elif move < 0.48:
-            modes[spare, ORDER] = 3 - modes[spare, ORDER]
-            centre = -_TYPICAL - state.inputs[source, PACE]
-            modes[spare, ANGLE] = centre + _SCATTER * rng.standard_normal()
-            ratio = _mode_prior(state, spare) - _normal(modes[spare, ANGLE], centre, _SCATTER)
-            ratio -= _mode_prior(state, chosen) - _normal(modes[chosen, ANGLE], centre, _SCATTER)
-        else:  # steps of many sizes, since how sharp the posterior is is not known
-            step = 10 ** (-3 * rng.random() ** 1.5)
-            modes[spare, RADIUS] += min(3 * step, 1.0) * rng.standard_normal()
-            modes[spare, ANGLE] += step * rng.standard_normal()
-            modes[spare, SIZE] += (move > 0.8) * _SIZE_SPREAD * rng.standard_normal()
-            ratio = _mode_prior(state, spare) - _mode_prior(state, chosen)
-        modes[chosen, ORDER] = 0
-    place(record, state, work, spare, len(modes))
-    return ratio
+def _move_mode(state: State, slot: int, move: float, rng: np.random.Generator) -> float:
+    mode = state.modes[slot]
+    if move < _REPLACE:  # by one from the prior, which cancels in the ratio
+        _draw_mode(state, slot, mode.input, rng)
+        return 0.0
+    ratio = -_mode_prior(state, slot)
+    if move < _RETYPE:
+        centre = -TYPICAL - state.inputs[mode.input].pace
+        ratio += log_normal(mode.angle, centre, SCATTER)
+        mode.order = 3 - mode.order
+        mode.angle = centre + SCATTER * rng.standard_normal()
+        ratio -= log_normal(mode.angle, centre, SCATTER)
+    else:  # the powers favour long steps, and the data pin a radius less sharply than an angle
+        step = 10 ** (-_DECADES * rng.random() ** 1.5)
+        mode.radius += min(3 * step, 1.0) * rng.standard_normal()
+        mode.angle += step * rng.standard_normal()
+        mode.size += SIZE_SPREAD * rng.standard_normal() if move > _KEEP_SIZE else 0.0
+    return ratio + _mode_prior(state, slot)
 
 
 @jit
 def _change_scale(state: State, width: float, rng: np.random.Generator) -> None:
     move = rng.random()
-    if move < 0.4 or not len(state.inputs):
-        state.noise[LEVEL] += width * rng.standard_normal()
+    source = int(rng.random() * len(state.inputs))
+    if move < _NOISE_LEVEL or not len(state.inputs):
+        state.noise[0].log_std += width * rng.standard_normal()
+    elif move < _PACE:
+        state.inputs[source].pace += rng.standard_normal()
     else:
-        state.inputs[int(rng.random() * len(state.inputs)), PACE if move < 0.7 else ENERGY] += rng.standard_normal()
+        state.inputs[source].energy += rng.standard_normal()
 
 
 @jit
 def _change_filter(beliefs: Beliefs, state: State, width: float, rng: np.random.Generator) -> float:
-    """Propose another delay or noise model. Returns the log ratio of the proposal densities."""
-    noise, move = state.noise, rng.random()
-    if move < 0.35 and len(state.inputs):
+    """Propose another delay, transient or noise model. Returns the log ratio of the proposal densities."""
+    noise = state.noise[0]
+    move = rng.random()
+    if move < _NEAR_DELAY and len(state.inputs):
         source = int(rng.random() * len(state.inputs))
-        old, jumps = int(state.inputs[source, DELAY]), beliefs.jumps[source]
-        if move < 0.1:
-            new, left = 0, rng.random() - jumps[0]
-            while left > 0 and new < len(jumps) - 1:
-                new += 1
-                left -= jumps[new]
-        else:
-            new = old + (1 if rng.random() < 0.5 else -1) * int(10 ** rng.random() ** 3)
-        if not 0 <= new < len(jumps):
-            return -np.inf
-        state.inputs[source, DELAY] = new
-        return np.log(jumps[old] / jumps[new]) if move < 0.1 else 0.0
-    if move < 0.47:
-        noise[TRANSIENT] += rng.standard_normal()
+        own = state.inputs[source]
+        if move < _FAR_DELAY:
+            proposals = beliefs.delay_proposals[source]
+            ratio = _log_chance(proposals, own.delay)
+            own.delay = _pick(proposals, rng.random())
+            return ratio - _log_chance(proposals, own.delay)
+        own.delay += (1 if rng.random() < 0.5 else -1) * int(10 ** rng.random() ** 3)  # mostly by 1, and up to 9
         return 0.0
-    at, first, most = (ND, D_FIRST, MOST_D) if rng.random() < 0.6 else (NC, C_FIRST, MOST_C)
-    order = int(noise[at])
-    if move < 0.72:  # a new coefficient is proposed near zero or anywhere, with equal chance
-        birth = rng.random() < 0.5
-        if order == (most if birth else 0):
-            return -np.inf
-        last = first + order - (not birth)
-        if birth:
-            noise[last] = (3 * width if rng.random() < 0.5 else beliefs.reflection) * rng.standard_normal()
-        noise[at] += 1 if birth else -1
-        density = np.logaddexp(_normal(noise[last], 0.0, 3 * width), _normal(noise[last], 0.0, beliefs.reflection))
-        return (density - np.log(2)) * (-1 if birth else 1)
-    if not noise[ND] + noise[NC]:
-        return -np.inf
+    if move < _TRANSIENT:
+        noise.transient += rng.standard_normal()
+        return 0.0
+    if move < _NOISE_ORDER:
+        change = 1 if rng.random() < 0.5 else -1
+        if rng.random() < _D_OVER_C:
+            noise.nd += change
+            return _change_order(state.d, noise.nd, change, width, beliefs.reflection, rng)
+        noise.nc += change
+        return _change_order(state.c, noise.nc, change, width, beliefs.reflection, rng)
     step = width * 10 ** rng.random()
-    for i in range(D_FIRST, len(noise)):
-        noise[i] += (rng.random() < 0.6) * step * rng.standard_normal()
-    return 0.0
+    for logits in (state.d, state.c):
+        for i in range(len(logits)):
+            logits[i] += step * rng.standard_normal() if rng.random() < _EACH_COEFFICIENT else 0.0
+    return 0.0 if noise.nd + noise.nc else -np.inf
+
+
+@jit
+def _change_order(logits: Array, order: int, change: int, width: float, wide: float, rng: np.random.Generator) -> float:
+    """A new coefficient is proposed near zero or anywhere, with equal chance."""
+    if not 0 <= order <= len(logits):
+        return -np.inf
+    near = 3 * width
+    last = order - 1 if change > 0 else order
+    if change > 0:
+        logits[last] = (near if rng.random() < 0.5 else wide) * rng.standard_normal()
+    return -change * (np.logaddexp(log_normal(logits[last], 0.0, near), log_normal(logits[last], 0.0, wide)) - np.log(2))
 
 
 @jit
 def advance(
-    record: Record,
-    beliefs: Beliefs,
-    state: State,
-    power: float,
-    steps: int,
-    rng: np.random.Generator,
-    kept: State,
-    drawn: Array,
+    record: Record, beliefs: Beliefs, state: State, power: float, steps: int, rng: np.random.Generator, kept: State
 ) -> Work:
-    """Move `state` on under likelihood ** power.
-
-    `kept` and `drawn` have a leading axis, which is filled with evenly spaced states and their amplitudes.
-    """
+    """Move `state` on under likelihood ** power. `kept` has a leading axis, to fill with evenly spaced states."""
     work = prepare(record, state)
-    value, width = solve(record, state, work, power)[0], min(1.5 / np.sqrt(power * len(record.y)), 1.0)
-    modes, inputs, noise = state.modes.copy(), state.inputs.copy(), state.noise.copy()
+    value = solve(record, state, work, power).log_likelihood
+    width = min(_WIDTH / np.sqrt(power * len(record.y)), 1.0)
+    accepted = State(state.modes.copy(), state.inputs.copy(), state.noise.copy(), state.d.copy(), state.c.copy())
     for step in range(steps):
-        move, proposed = rng.random(), work
-        if move < 0.76 and len(inputs):
-            ratio = _change_mode(record, state, work, rng)
+        proposed = work
+        if rng.random() < _MODES and len(state.inputs):
+            ratio = _change_mode(record, beliefs, state, work, rng)
         else:
+            is_filter = rng.random() < _FILTERS / np.sqrt(max(len(state.inputs), 1))
             ratio = -_shared_prior(record, beliefs, state)
-            if rng.random() > 0.5 / np.sqrt(max(len(inputs), 1)):  # a new filter means new rows for every mode
-                _change_scale(state, width, rng)
-            else:
+            if is_filter:
                 ratio += _change_filter(beliefs, state, width, rng)
-                proposed = prepare(record, state) if ratio > -np.inf else work
-            ratio += _shared_prior(record, beliefs, state)
-        new = solve(record, state, proposed, power)[0] if ratio > -np.inf else -np.inf
+            else:
+                _change_scale(state, width, rng)
+            ratio += _shared_prior(record, beliefs, state) if ratio > -np.inf else 0.0
+            if is_filter and ratio > -np.inf:
+                proposed = prepare(record, state)
+        new = solve(record, state, proposed, power).log_likelihood if ratio > -np.inf else -np.inf
         if np.log(rng.random()) < new - value + ratio:
-            value, work = new, proposed
-            _assign(modes, state.modes)
-            _assign(inputs, state.inputs)
-            _assign(noise, state.noise)
+            value = new
+            work = proposed
+            assign(accepted, state)
         else:
-            _assign(state.modes, modes)
-            _assign(state.inputs, inputs)
-            _assign(state.noise, noise)
-        if (step + 1) * len(drawn) // steps > step * len(drawn) // steps:
-            row = step * len(drawn) // steps
-            _assign(kept.modes[row], modes)
-            _assign(kept.inputs[row], inputs)
-            _assign(kept.noise[row], noise)
-            _assign(drawn[row], amplitudes(record, state, work, rng.standard_normal(len(work.rows))))
+            assign(state, accepted)
+        row = step * len(kept.noise) // steps
+        if (step + 1) * len(kept.noise) // steps > row:
+            target = State(kept.modes[row], kept.inputs[row], kept.noise[row], kept.d[row], kept.c[row])
+            assign(target, state)
+            draw_amplitudes(record, target, work, rng)
     return work

@@ -8,8 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from bayes_sysid.data.observations import busiest
 from bayes_sysid.data.series import Series
 from bayes_sysid.support.types import Array
+
+_TRUSTED = 0.1  # of a typical weight; a sample below it is most likely an outlier
 
 
 def delayed(inputs: Array, shifts: Sequence[int] | Array) -> Array:
@@ -69,25 +72,28 @@ class MultiSeries:
         """(samples, outputs)."""
         return np.column_stack([np.ones(len(self)) if s.weights is None else s.weights for s in self.series])
 
-    def stretches(self, shifts: Sequence[int]) -> list[Experiment]:
-        first, found = self.first, []
+    def experiments(self, shifts: Sequence[int]) -> list[Experiment]:
+        first = self.first
         y = np.column_stack([each.y for each in self.series]) / self.scale
         observed = np.column_stack([each.observed for each in self.series])
-        for rows, level, settled in zip(first.spans, first.levels.T, first.settled, strict=True):
-            u = (delayed(first.inputs[:, rows], shifts) + level) / first.input_scale
-            found.append(
-                Experiment(rows, u, y[rows], observed[rows], self.scored[rows], level / first.input_scale, settled)
-            )
+        found = []
+        for rows, level, settled in zip(first.spans, first.levels.T / first.input_scale, first.settled, strict=True):
+            u = delayed(first.inputs[:, rows], shifts) / first.input_scale + level
+            found.append(Experiment(rows, u, y[rows], observed[rows], self.scored[rows], level, settled))
         return found
+
+    @property
+    def spike_weights(self) -> Array:
+        return np.concatenate([each.spike_weights for each in self.series])
 
     def weighted(self, weights: Array) -> MultiSeries:
         """With these weights, given output by output."""
-        own = np.nan_to_num(weights, nan=1.0).reshape(len(self.series), -1)
-        return MultiSeries(tuple(replace(each, weights=row) for each, row in zip(self.series, own, strict=True)))
+        rows = weights.reshape(len(self.series), -1)
+        return MultiSeries(tuple(each.weighted(row) for each, row in zip(self.series, rows, strict=True)))
 
     def filled(self) -> MultiSeries:
         """With straight lines across the gaps and across samples of little weight. Good for starting values only."""
-        kept = (self.weights >= 0.1 * np.median(self.weights, axis=0)).T
+        kept = (self.weights >= _TRUSTED * np.median(self.weights, axis=0)).T
         trusted = (
             replace(each, observed=each.observed & keep, scored=each.scored & keep)
             for each, keep in zip(self.series, kept, strict=True)
@@ -95,17 +101,8 @@ class MultiSeries:
         return MultiSeries(tuple(each.bridged() if each.observed.any() else each for each in trusted))
 
     def excerpt(self, samples: int) -> MultiSeries:
-        """The panel itself if it is short, else the stretch in which every output moves most."""
-        if len(self) <= samples:
+        """Itself if it is short, else a stretch in which every output moves much."""
+        rows = busiest(self.series, samples)
+        if rows.stop - rows.start == len(self):
             return self
-
-        def movement(start: int) -> float:
-            seen = (each.y[start : start + samples][each.scored[start : start + samples]] for each in self.series)
-            return min(
-                y.var() * y.size / scale**2 if y.size else 0.0 for y, scale in zip(seen, self.scale, strict=True)
-            )
-
-        start = max(np.linspace(0, len(self) - samples, 16).astype(int), key=movement)
-        return (
-            MultiSeries(tuple(each.window(start, start + samples) for each in self.series)) if movement(start) else self
-        )
+        return MultiSeries(tuple(each.window(rows.start, rows.stop) for each in self.series))

@@ -1,7 +1,5 @@
 """The regressors of A y = Σ (B / F) u + constant + transients + (C / D) e, which is linear in all but A, F, C and D."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -29,6 +27,7 @@ class Source(Enum):
 
 
 CONSTANTS = (Source.CONSTANT, Source.LEVEL)
+PULSES = (Source.PAST, Source.NOISE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +64,15 @@ class Design:
         """The number of rows, the output's included."""
         return self.local_size + sum(len(term.lags) for term in self.shared) + 1
 
+    @property
+    def shared_size(self) -> int:
+        return self.size - self.local_size - 1
+
+    @cached_property
+    def own_offset(self) -> int | None:
+        """The row of each experiment's own constant, if there is one."""
+        return next((rows.start for term, rows in self.layout[: len(self.local)] if term.source in CONSTANTS), None)
+
     @cached_property
     def reach(self) -> int:
         """The longest lag."""
@@ -88,16 +96,16 @@ class Design:
         out = np.empty((self.size, len(series)))
         out[-1] = series.y
         for term, rows in self.layout:
-            if not opening and term.source in (Source.PAST, Source.NOISE):
+            if not opening and term.source in PULSES:
                 out[rows] = 0.0
                 continue
-            knots.regressors(self._filtered(term, series, denominators), term.lags, series.bounds, out[rows])
+            signal, bounds, inside = _timeline(term, series, denominators)
+            if inside is None:
+                knots.regressors(signal, term.lags, bounds, out[rows])
+            else:
+                out[rows] = knots.regressors(signal, term.lags, bounds)[:, inside]
             if series.has_levels and isinstance(term.source, int):
                 out[rows] += np.outer(knots.areas(term.lags), settled_level(term, series, denominators))
-            # With a denominator the transient shares the response's poles, and is no evidence against them.
-            if opening and series.past.size and isinstance(term.source, int) and term.denominator is None:
-                for past, span in zip(series.past[term.source], series.spans, strict=True):
-                    _add_past(out[rows, span], past, term.lags)
         return out
 
     def accumulated(self, rows: Array) -> Array:
@@ -129,34 +137,44 @@ class Design:
         return [slice(span.start - self.local_size, span.stop - self.local_size) for span in spans]
 
     def pullback(self, series: Series, denominators: Sequence[Array], rows_bar: Array) -> list[Array]:
-        """The gradient with respect to each denominator, from that with respect to the rows."""
+        """The gradient with respect to each denominator F, from that with respect to the rows.
+
+        A term's rows are shifts of x = u / F, plus level / F(1). So x's gradient is the sum of the rows', shifted
+        back, and each coefficient of F also gets −Σ rows_bar · level / F(1)².
+        """
         bars = [np.zeros(len(denominator)) for denominator in denominators]
         for term, rows in self.layout:
-            if term.denominator is not None:
-                denominator, signal_bar = (
-                    denominators[term.denominator],
-                    shifted_adjoint(rows_bar[rows], term.lags, series.bounds),
-                )
-                signal = self._filtered(term, series, denominators)
-                bars[term.denominator] += denominator_adjoint(signal, denominator, series.bounds, signal_bar)
-                if series.has_levels and isinstance(term.source, int):
-                    level = settled_level(term, series, denominators)
-                    bars[term.denominator] -= rows_bar[rows].sum(axis=0) @ level / denominator.sum()
+            if term.denominator is None:
+                continue
+            denominator = denominators[term.denominator]
+            signal, bounds, inside = _timeline(term, series, denominators)
+            own_bar = rows_bar[rows]
+            if inside is not None:
+                own_bar = np.zeros((len(term.lags), len(signal)))
+                own_bar[:, inside] = rows_bar[rows]
+            signal_bar = shifted_adjoint(own_bar, term.lags, bounds)
+            bars[term.denominator] += denominator_adjoint(signal, denominator, bounds, signal_bar)
+            if series.has_levels and isinstance(term.source, int):
+                level = settled_level(term, series, denominators)
+                bars[term.denominator] -= rows_bar[rows].sum(axis=0) @ level / denominator.sum()
         return bars
 
-    @staticmethod
-    def _filtered(term: Term, series: Series, denominators: Sequence[Array]) -> Array:
-        signal = source_signal(term.source, series)
-        if term.denominator is None:
-            return signal
-        return filtered(signal, None, denominators[term.denominator], series.bounds)
 
-
-def _add_past(rows: Array, past: Array, lags: Array) -> None:
-    """Add to the rows of one experiment what the input before it contributes."""
-    lead, reached = min(lags[-1] + 1, len(past)), min(lags[-1], rows.shape[1])
-    signal = np.append(past[-lead:], np.zeros(reached))
-    rows[:, :reached] += knots.regressors(signal, lags, np.array([0, len(signal)]))[:, lead:]
+def _timeline(term: Term, series: Series, denominators: Sequence[Array]) -> tuple[Array, Array, Array | None]:
+    """The term's signal after its denominator, with any lead-in before each experiment; its bounds; and, if it has a
+    lead-in, which of its samples are the record's."""
+    signal = source_signal(term.source, series)
+    bounds = series.bounds
+    inside = None
+    if series.lead_in.size and isinstance(term.source, int):
+        lead_in = series.lead_in[term.source, :, -term.lags[-1] - 1 if term.denominator is None else 0 :]
+        signal = np.hstack([np.append(past, signal[span]) for past, span in zip(lead_in, series.spans, strict=True)])
+        added = lead_in.shape[1] * np.arange(len(bounds))
+        inside = np.arange(len(series)) + series.along_time(added[1:])
+        bounds = bounds + added
+    if term.denominator is not None:
+        signal = filtered(signal, None, denominators[term.denominator], bounds)
+    return signal, bounds, inside
 
 
 def source_signal(source: int | Source, series: Series) -> Array:

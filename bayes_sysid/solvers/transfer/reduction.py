@@ -9,13 +9,14 @@ from scipy.linalg import lapack
 from bayes_sysid.data.series import Series
 from bayes_sysid.lti import knots
 from bayes_sysid.lti.polynomials import ONE
-from bayes_sysid.solvers.transfer.design import Design, Source, source_signal
+from bayes_sysid.solvers.transfer.design import PULSES, Design, Source, Term, source_signal
 from bayes_sysid.solvers.transfer.whitening import Whitener
 from bayes_sysid.support.linalg import compress, factor
 from bayes_sysid.support.progress import progress
 from bayes_sysid.support.types import Array
 
-_BLOCK = 8192
+_BLOCK = 8192  # samples whose rows stay in the processor's cache
+_SPARE_LAGS = 300  # of the correlations, so that they serve other delays too
 _LOST = 1e-7  # a row explained this well by those before it has lost its remainder in the Gram matrix
 
 
@@ -27,7 +28,7 @@ def reduce(design: Design, series: Series, depth: int = 0, strict: bool = False)
     """
     reduced = []
     for span in series.spans:
-        part = series if len(series.spans) == 1 else series.window(span.start, span.stop)
+        part = series.window(span.start, span.stop)
         size = design.size * (depth + 1)
         root = None
         if part.samples > size:
@@ -57,7 +58,8 @@ def _pivots(gram: Array) -> Array:
 def _blocks(design: Design, series: Series, depth: int, stop: int | None = None) -> Iterator[Array]:
     """The scored columns, a stretch at a time, the longest lag first so that the output's own row is last."""
     stop = len(series) if stop is None else stop
-    lead, length = design.reach + depth + 1, max(_BLOCK, design.reach)
+    lead = design.reach + depth + 1
+    length = max(_BLOCK, lead)
     starts = range(0, stop, length)
     for start in progress("Reducing the record", starts) if len(starts) > 8 else starts:
         window = series if length >= len(series) else series.window(start, min(start + length, stop), lead)
@@ -75,48 +77,47 @@ def _blocks(design: Design, series: Series, depth: int, stop: int | None = None)
 
 
 def _suits_correlations(design: Design, series: Series) -> bool:
-    plain = series.samples == len(series) and series.weights is None and not series.has_levels
-    return (
-        plain
-        and not series.past.size
-        and len(series) > max(2 * _BLOCK, 8 * design.reach)
-        and all(knots.is_dense(t.lags) for t, _ in design.layout)
-    )
+    is_plain = series.samples == len(series) and series.weights is None and not series.has_levels
+    is_long = len(series) > max(2 * _BLOCK, 8 * design.reach)  # below it, the direct products are quicker
+    return is_plain and is_long and all(knots.is_dense(term.lags) for term, _ in design.layout)
 
 
 def _by_correlations(design: Design, series: Series) -> Array:
     """The Gram matrix in O(N log nb) for each pair of signals.
 
     Summed over all time, the product of two lagged signals depends only on the difference of the lags. The samples
-    past the record's end are then taken out again, and the pulses, which live in the first few, are put in.
+    past the record's end are then taken out again, and the first few, where the past acts, are put in as they are.
     """
-    reach, samples = design.reach, len(series)
-    lasting = [(term, rows) for term, rows in design.layout if term.source not in (Source.PAST, Source.NOISE)]
-    sources = list(dict.fromkeys([term.source for term, _ in lasting] + [Source.OUTPUT]))
+    reach = design.reach
+    lasting = [(term, rows) for term, rows in design.layout if term.source not in PULSES]
+    lasting.append((Term(Source.OUTPUT, np.zeros(1, int)), slice(design.size - 1, design.size)))
+    sources = list(dict.fromkeys(term.source for term, _ in lasting))
     key = ("correlations", *sources)
     if key not in series.cache or series.cache[key].shape[-1] <= reach:
-        series.cache[key] = _correlations(sources, series, reach + 300)  # with room for other delays
-    correlations = series.cache[key]
+        series.cache[key] = _correlations(sources, series, reach + _SPARE_LAGS)
 
-    rows = np.concatenate([np.arange(design.size)[span] for _, span in lasting] + [[design.size - 1]]).astype(int)
-    lags = np.concatenate([term.lags for term, _ in lasting] + [[0]]).astype(int)
-    which = np.concatenate(
-        [[sources.index(t.source)] * len(t.lags) for t, _ in lasting] + [[sources.index(Source.OUTPUT)]]
-    ).astype(int)
+    rows = np.r_[*(span for _, span in lasting)]
+    lags = np.concatenate([term.lags for term, _ in lasting])
+    which = np.concatenate([np.full(len(term.lags), sources.index(term.source)) for term, _ in lasting])
     difference = lags[:, None] - lags
-    ahead = correlations[which[:, None], which, np.abs(difference)]
+    ahead = series.cache[key][which[:, None], which, np.abs(difference)]
     products = np.where(difference >= 0, ahead, ahead.T)
 
-    end = series.window(samples - reach - 1, samples)
-    tails = np.stack([np.append(source_signal(source, end), np.zeros(reach)) for source in sources])
-    overflow = tails[which[:, None], np.arange(reach + 1, 2 * reach + 1) - lags[:, None]]
-    products -= overflow @ overflow.T
+    def lagged(start: int, times: Array) -> Array:
+        """The rows at these times after `start`, for signals that are zero outside reach + 1 samples from there."""
+        window = series.window(start, start + reach + 1)
+        signals = np.stack([np.append(source_signal(source, window), np.zeros(reach)) for source in sources])
+        return signals[which[:, None], times - lags[:, None]]  # a negative time falls among the zeros
+
+    first = lagged(0, np.arange(reach + 1))
+    overflow = lagged(len(series) - reach - 1, np.arange(reach + 1, 2 * reach + 1))
+    products -= first @ first.T + overflow @ overflow.T
     products[-1, :-1] *= -1  # the source is minus the output
     products[:-1, -1] *= -1
 
     opening = next(_blocks(design, series, 0, reach + 1))
     gram = opening @ opening.T
-    gram[np.ix_(rows, rows)] = products
+    gram[np.ix_(rows, rows)] += products
     return gram
 
 

@@ -1,23 +1,20 @@
 """The named cases of the polynomial model. `Polynomial` describes the arguments that they share."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from typing import TypedDict, Unpack
 
 from bayes_sysid.kernels import Kernel, as_kernel
-from bayes_sysid.models.base import Offset
+from bayes_sysid.support.types import Offset
 from bayes_sysid.models.polynomial import Polynomial
-from bayes_sysid.models.transfer import Kernels, PerInput
+from bayes_sysid.models.arguments import Kernels, PerInput
 from bayes_sysid.noise import Noise
-from bayes_sysid.priors import Hyperparameter
+from bayes_sysid.priors import Given
 
 
 class _Options(TypedDict, total=False):
     kernel: Kernels | None
     noise: Noise | None
     offset: Offset
-    priors: Mapping[str, Hyperparameter] | None
+    priors: Given | None
 
 
 def _only(options: _Options) -> _Options:
@@ -46,7 +43,8 @@ class ARX(Polynomial):
     0.5
     """
 
-    _shown = ("na", "nb", "nk")
+    _stored_as = "models.ARX"
+    _shown = ("na", "nb", "nk", "kernel", "kernel_a")
 
     def __init__(
         self,
@@ -79,7 +77,8 @@ class OE(Polynomial):
     2
     """
 
-    _shown = ("nb", "nf", "nk")
+    _stored_as = "models.OE"
+    _shown = ("nb", "nf", "nk", "kernel")
 
     def __init__(
         self, *, nb: PerInput = None, nf: PerInput = None, nk: PerInput = None, **options: Unpack[_Options]
@@ -103,7 +102,8 @@ class ARMAX(Polynomial):
     array([ 1. , -1.5,  0.6])
     """
 
-    _shown = ("na", "nb", "nc", "nk")
+    _stored_as = "models.ARMAX"
+    _shown = ("na", "nb", "nc", "nk", "kernel")
 
     def __init__(
         self,
@@ -132,7 +132,8 @@ class BJ(Polynomial):
     >>> ax = bs.BJ(nb=2, nc=0, nd=1, nf=2, nk=2).fit(bs.study.example()).noise_spectrum().plot()
     """
 
-    _shown = ("nb", "nc", "nd", "nf", "nk")
+    _stored_as = "models.BJ"
+    _shown = ("nb", "nc", "nd", "nf", "nk", "kernel")
 
     def __init__(
         self,
@@ -164,7 +165,8 @@ class ARMA(Polynomial):
     (20,)
     """
 
-    _shown = ("na", "nc")
+    _stored_as = "models.ARMA"
+    _shown = ("na", "nc", "kernel")
 
     def __init__(self, *, na: int | None = None, nc: int | None = None, **options: Unpack[_Options]) -> None:
         super().__init__(na=na, nb=0, nc=nc, **_only(options))
@@ -186,7 +188,8 @@ class AR(Polynomial):
     (5,)
     """
 
-    _shown = ("na",)
+    _stored_as = "models.AR"
+    _shown = ("na", "kernel")
 
     def __init__(self, *, na: int | None = None, **options: Unpack[_Options]) -> None:
         super().__init__(na=na, nb=0, **_only(options))

@@ -1,27 +1,19 @@
-"""Noise models: what is believed about the part of the output that the inputs do not explain."""
+"""The distributions of the innovations e."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from bayes_sysid import priors
 from bayes_sysid.priors import Hyperparameter
 from bayes_sysid.support import limits
+from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.types import Array
 
-__all__ = ["ARMA", "Drift", "Known", "StudentT", "White"]
-
-NU = priors.positive(5.0, 1.0)
-"""95% between 0.7 and 35."""
 FLOOR = 1e-8
 """The least noise level, over the output's scale, that is ever estimated: noise-free data would drive it to zero."""
-
-
-def std_prior(output_scale: float) -> priors.Normal:
-    """The default prior on the noise level, the same in every model family."""
-    return priors.positive(0.2 * output_scale, 2.5)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +23,16 @@ class Innovations:
     std: Hyperparameter = None
 
     def __post_init__(self) -> None:
-        priors.check("std", self.std, std_prior(1.0))
+        priors.check("std", self.std, priors.noise_std(1.0))
+
+    @property
+    def heavy(self) -> "StudentT | None":
+        """The distribution itself if it is not Gaussian, so that its samples must be reweighted."""
+        return None
+
+    def known(self, own: Array, scored: Array, experiments: int) -> dict[str, Array]:
+        """What is known of the samples' precision, as fields of `Observations`. `own` ones are not history."""
+        return {}
 
     def __repr__(self) -> str:
         given = {name: value for name, value in vars(self).items() if value is not None}
@@ -67,6 +68,14 @@ class White(Innovations):
                 raise ValueError("weights must be one positive number for each sample. To leave one out, set y to NaN.")
             object.__setattr__(self, "weights", weights)
 
+    def known(self, own: Array, scored: Array, experiments: int) -> dict[str, Array]:
+        if self.weights is None:
+            return {}
+        _check_length(self.weights, own)
+        weights = np.ones(len(own))
+        weights[own] = self.weights
+        return {"weights": weights}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StudentT(Innovations):
@@ -89,7 +98,11 @@ class StudentT(Innovations):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        priors.check("nu", self.nu, NU)
+        priors.check("nu", self.nu, priors.NU)
+
+    @property
+    def heavy(self) -> "StudentT":
+        return self
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -125,67 +138,23 @@ class Known(Innovations):
             raise ValueError("covariance must be finite and symmetric.")
         object.__setattr__(self, "covariance", matrix)
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ARMA:
-    """Coloured noise (C / D) e.
-
-    Parameters
-    ----------
-    nd, nc : int, default 0
-        Orders of the autoregressive part D and of the moving-average part C.
-    innovations : White or StudentT, optional
-        The distribution of e. White by default.
-    integrated : bool, default False
-        Sum the noise up, (C / (D (1 - 1/q))) e, so that it wanders without returning to a mean.
-
-    Examples
-    --------
-    >>> bs.noise.ARMA(2, 1, innovations=bs.noise.StudentT())
-    ARMA(nd=2, nc=1, innovations=StudentT())
-    """
-
-    nd: int = 0
-    nc: int = 0
-    innovations: Any = None
-    integrated: bool = field(default=False, kw_only=True)
-
-    def __post_init__(self) -> None:
-        limits.whole_number("nd", self.nd, 0, limits.ORDER)
-        limits.whole_number("nc", self.nc, 0, limits.ORDER)
-        if self.innovations is not None and not isinstance(self.innovations, White | StudentT):
-            raise ValueError(f"innovations must be bs.noise.White() or bs.noise.StudentT(), not {self.innovations!r}.")
-
-    def __repr__(self) -> str:
-        innovations = f", innovations={self.innovations!r}" * (self.innovations is not None)
-        return f"ARMA(nd={self.nd}, nc={self.nc}{innovations}{', integrated=True' * self.integrated})"
+    def known(self, own: Array, scored: Array, experiments: int) -> dict[str, Array]:
+        _check_length(self.covariance, own)
+        if experiments > 1 or len(own) > limits.COVARIANCE_SAMPLES:
+            raise DataError(
+                f"A full noise covariance serves one experiment of at most {limits.COVARIANCE_SAMPLES} samples, its "
+                "history included. Use White(weights=...) or ARMA."
+            )
+        lower, failed = lapack.dpotrf(self.covariance[np.ix_(scored[own], scored[own])], lower=True)
+        if failed:
+            raise ValueError("The noise covariance is not positive definite. If singular, see bs.regression.blue.")
+        mixing = np.zeros((len(own), len(own)))
+        mixing[np.ix_(scored, scored)] = lapack.dtrtri(lower, lower=True)[0]
+        return {"mixing": mixing}
 
 
-class Drift(ARMA):
-    """A level that wanders as a random walk, measured with white noise: integrated ARMA noise with ``nc=1``.
-
-    Parameters
-    ----------
-    innovations : White or StudentT, optional
-        The distribution of the one-step prediction errors.
-
-    Examples
-    --------
-    >>> bs.noise.Drift()
-    ARMA(nd=0, nc=1, integrated=True)
-    """
-
-    def __init__(self, innovations: White | StudentT | None = None) -> None:
-        super().__init__(0, 1, innovations, integrated=True)
-
-
-type Noise = White | StudentT | Known | ARMA
-
-
-def split(noise: Noise | None) -> tuple[ARMA, Innovations]:
-    """The colour of the noise and the distribution of its innovations."""
-    if isinstance(noise, ARMA):
-        return noise, noise.innovations or White()
-    if noise is not None and not isinstance(noise, Innovations):
-        raise ValueError(f"noise must be an instance of bs.noise.{', '.join(__all__)}, or None, not {noise!r}.")
-    return ARMA(), noise or White()
+def _check_length(given: Array, own: Array) -> None:
+    if len(given) != own.sum():
+        raise DataError(
+            f"The noise is given for {len(given)} samples, and the data have {own.sum()}. Give one for each."
+        )

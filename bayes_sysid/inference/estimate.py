@@ -1,0 +1,57 @@
+"""An estimate without a prior, in the one form that every family hands to the methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_sysid.inference.integral import Drawn
+from bayes_sysid.inference.reweighting import Reweighting
+from bayes_sysid.posterior.contents import Centre
+from bayes_sysid.support.notes import Note
+from bayes_sysid.support.types import Array
+
+
+class Minimiser(NamedTuple):
+    """The options of `PEM`, as the families take them."""
+
+    algorithm: str
+    iterations: int
+    prefilter: tuple[Array, Array] | None
+    is_joint: bool
+    """Whether the loss of several outputs is the determinant of their errors' covariance, and not its trace."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate:
+    """Of one group of outputs."""
+
+    names: list[str]
+    history: Array
+    """(iterations, 1 + parameters): the loss, and then the parameters."""
+    slopes: Array
+    """Of the parameters with respect to the coordinates in which the estimate is Gaussian."""
+    errors: Array
+    """(outputs, samples): the innovations, NaN where they are not scored."""
+    losses: Array
+    """(outputs,): their mean squares, after any prefilter."""
+    variances: Array
+    """(outputs,): of the innovations, without bias."""
+    samples: float
+    unknowns: float
+    """For each output, as `samples` is: the parameters and initial states that were fitted, but for the noise's."""
+    noise_parameters: int
+    log_likelihood: float
+    converged: bool
+    tails: Reweighting | None
+    centre: Centre
+    draw: Callable[[Array, np.random.Generator], Drawn]
+    """Given (draws, parameters) steps away from the estimate."""
+    notes: list[Note]
+
+
+class Estimates(NamedTuple):
+    groups: list[Estimate]
+    root: Array
+    """Of the covariance of all their coordinates."""

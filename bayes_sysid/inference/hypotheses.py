@@ -1,0 +1,120 @@
+"""A model on one group of outputs as a sum over alternative problems, ready for any method."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bayes_sysid.inference.importance import NEGLIGIBLE, log_sum, normalised
+from bayes_sysid.inference.peaks import ROUGH, Peak, climb, find_peaks, rough_peak
+from bayes_sysid.inference.problem import Alternative, Problem, Shocks, Weights
+from bayes_sysid.inference.reweighting import Fit, Reweighting
+from bayes_sysid.inference.space import Space
+from bayes_sysid.support.types import Array, Values
+
+
+class Located(NamedTuple):
+    alternative: Alternative
+    space: Space
+    peaks: list[Peak]
+
+
+@dataclass(frozen=True, eq=False)
+class Hypotheses:
+    alternatives: Sequence[Alternative]
+    """The likeliest first."""
+    tails: Reweighting | None = None
+    is_screened: bool = False
+    """Whether every alternative is known to be plausible."""
+
+    def refuse_linked(self) -> None:
+        self.alternatives[0].problem.refuse_linked()
+        if self.tails:
+            self.tails.space.likelihood.refuse_linked()
+
+    @cached_property
+    def located(self) -> list[Located]:
+        """Each alternative with the peaks of its posterior. Those after the first start from the first one's."""
+        found: list[Located] = []
+        for alternative in self.alternatives:
+            space = Space(alternative.problem)
+            if found and alternative.problem.is_linear and space.size == found[0].space.size:
+                first = found[0].peaks[0]
+                peaks = [climb(space, first.position, first.root, rounds=1, tolerance=ROUGH)]
+            else:
+                peaks = find_peaks(space, alternative.guesses)
+            found.append(Located(alternative, space, peaks))
+        return found
+
+    @cached_property
+    def _log_masses(self) -> Array:
+        return np.array([own.log_prior + log_sum([p.log_mass for p in peaks]) for own, _, peaks in self.located])
+
+    @property
+    def correction(self) -> float:
+        """What the problems' own log evidence lacks."""
+        return self.tails.correction if self.tails else 0.0
+
+    @property
+    def log_evidence(self) -> float:
+        """Laplace's estimate."""
+        return log_sum(self._log_masses) + self.correction
+
+    @property
+    def best(self) -> tuple[Problem, Values]:
+        alternative, space, peaks = self.located[int(self._log_masses.argmax())]
+        return alternative.problem, space.values(peaks[0].position)
+
+    def shares(self) -> list[tuple[Located, float]]:
+        """Of the posterior, for the plausible alternatives."""
+        return [pair for pair in zip(self.located, normalised(self._log_masses), strict=True) if pair[1] > NEGLIGIBLE]
+
+    def plausible(self) -> Sequence[Alternative]:
+        if self.is_screened or len(self.alternatives) == 1:
+            return self.alternatives
+        return [located.alternative for located, _ in self.shares()]
+
+
+class Search(Fit, Protocol):
+    """What a family's search for lengths, orders and delays has found."""
+
+    def under(self, tails: Reweighting | None) -> Sequence[Alternative]:
+        """The alternatives, under the Gaussian noise that stands for these tails."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ascent:
+    """A `Search` that follows new weights with the peak of its likeliest alternative."""
+
+    alternatives: Sequence[Alternative]
+    followed: tuple[Problem, Values] | None = None
+    root: Array | None = None
+
+    @cached_property
+    def _top(self) -> tuple[Problem, Values]:
+        problem, _, guesses = self.alternatives[0]
+        return self.followed or (problem, rough_peak(Space(problem), guesses))
+
+    @property
+    def shocks(self) -> Shocks:
+        return self.alternatives[0].problem.shocks
+
+    def squares(self) -> Array:
+        problem, values = self._top
+        return problem.expected_squares(values)
+
+    def reweighted(self, weights: Weights) -> Ascent:
+        problem, values = self._top
+        space = Space(problem := problem.reweighted(weights))
+        peak = climb(space, space.position(values), self.root, rounds=1, tolerance=ROUGH)
+        return Ascent(self.alternatives, (problem, space.values(peak.position)), peak.root)
+
+    def under(self, tails: Reweighting | None) -> Sequence[Alternative]:
+        if tails is None:
+            return self.alternatives
+        first, *others = (each._replace(problem=each.problem.reweighted(tails.gaussian)) for each in self.alternatives)
+        return [first._replace(guesses=[self._top[1], *first.guesses[1:]]) if self.followed else first, *others]

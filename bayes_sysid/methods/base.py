@@ -1,0 +1,80 @@
+"""What a method is, and how the groups of outputs become one posterior."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid.data.record import Data, own_samples
+from bayes_sysid.inference.integral import Drawn, Integral, suffixes
+from bayes_sysid.inference.reweighting import Reweighting
+from bayes_sysid.posterior.contents import DRAWS, Contents, FitInfo, Realised, Table
+from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
+from bayes_sysid.problems.family import Family
+from bayes_sysid.support.lazy import Lazy
+from bayes_sysid.support.progress import waiting
+from bayes_sysid.support.threads import one_blas_thread
+from bayes_sysid.support.types import Array
+
+
+class Method(ABC):
+    @abstractmethod
+    def run(self, family: Family, experiments: list[Data]) -> Contents: ...
+
+
+@contextmanager
+def working(description: str, show: bool = True) -> Iterator[Any]:
+    """The setting for numerical work. Overflow at a poor trial point is expected, and shows as a density of zero."""
+    with one_blas_thread(), np.errstate(all="ignore"), waiting(description, show) as clock:
+        yield clock
+
+
+def realised(groups: Sequence[Drawn]) -> Realised:
+    components = [Component(own.systems, np.arange(len(own.systems)), own.outputs) for own in groups]
+    variables = {}
+    for own, suffix in zip(groups, suffixes(len(groups)), strict=True):
+        variables |= {name + suffix: table.renamed(suffix) for name, table in own.variables.items()}
+    return Realised(SystemDraws(components), variables)
+
+
+def weights_table(experiments: list[Data], tails: Sequence[Reweighting | None], always: bool = False) -> dict[str, Table]:
+    """The Student-t weights of each group of outputs, without those of the history. Gaussian noise has ones."""
+    if not (always or any(tails)):
+        return {}
+    own = own_samples(experiments)
+    ones = np.where(np.isnan(np.concatenate([record.outputs for record in experiments]).T), np.nan, 1.0)
+    values = np.vstack([each.weights.reshape(-1, len(own))[:, own] if each else ones[i] for i, each in enumerate(tails)])
+    return {"weights": Table(values, {"output": list(experiments[0].output_names), "sample": np.arange(own.sum())})}
+
+
+def worst(diagnostics: Sequence[dict[str, float]]) -> dict[str, float]:
+    names = dict.fromkeys(name for own in diagnostics for name in own)
+    choices: dict[str, Callable[..., float]] = {"effective_points": min}
+    return {name: choices.get(name, max)(own[name] for own in diagnostics if name in own) for name in names}
+
+
+def from_integrals(
+    experiments: list[Data], info: FitInfo, integrals: Sequence[Integral], drawn: Sequence[Drawn] | None = None
+) -> Contents:
+    """With their evidence, diagnostics and notes added to `info`, and their own draws unless others are given."""
+    notes = [note for integral in integrals for note in integral.notes()]
+    info = replace(
+        info,
+        log_evidence=sum(integral.log_evidence for integral in integrals),
+        diagnostics=info.diagnostics | worst([integral.diagnostics for integral in integrals]),
+        notes=[*dict.fromkeys(notes), *info.notes],
+    )
+    groups = Lazy(lambda: drawn or [own.draw(DRAWS, np.random.default_rng([0, i])) for i, own in enumerate(integrals)])
+    pointwise = Lazy(lambda: np.hstack([own.pointwise() for own in groups.value if own.pointwise]))
+    centres = [] if drawn else [centre for integral in integrals if (centre := integral.centre())]
+    return Contents(
+        experiments,
+        info,
+        Lazy(lambda: realised(groups.value)),
+        centres=centres if len(centres) == len(integrals) else (),
+        tables=weights_table(experiments, [integral.tails for integral in integrals]),
+        pointwise=pointwise if drawn or all(integral.has_pointwise for integral in integrals) else None,
+    )

@@ -1,0 +1,55 @@
+"""The impulse response as a sum of decaying modes."""
+
+from typing import Any
+
+from bayes_sysid.models.arguments import PerInput, check_inputs, checked, per_input
+from bayes_sysid.models.base import Model
+from bayes_sysid.noise import Known, Noise
+from bayes_sysid.problems.modal.family import ModalFamily
+from bayes_sysid.support import limits
+from bayes_sysid.support.types import Offset
+
+
+class Modes(Model):
+    """y = offset + Σ g(k) u(t − k) + noise, with g(nk + k) = Σ Re(a pᵏ) over real and oscillating modes of each input.
+
+    `fit` averages over whatever is left open, by Markov chains. `sample` and `to_pymc` need `count`, and take the
+    most probable noise model if that is open.
+
+    Parameters
+    ----------
+    count : int, list of int or None
+        The number of modes, for all inputs or for each. A complex pair of poles is one. By default from 1 to 12.
+    nk : int, list of int or None
+        The lag of the first response, in samples, which may be 0. By default it is inferred.
+    noise : White, StudentT, ARMA or Drift, optional
+        By default it is found from the data: up to ARMA(4, 2), with Gaussian or Student-t innovations.
+    offset : bool or "each", default True
+        Estimate a constant in the output: one for all experiments, or one for each.
+
+    Examples
+    --------
+    >>> post = bs.Modes().fit(bs.study.example())
+    >>> round(float(post.gain().median), 1), int(post.delay.idxmax())
+    (0.5, 2)
+    """
+
+    _stored_as = "models.Modes"
+
+    def __init__(
+        self, *, count: PerInput = None, nk: PerInput = None, noise: Noise | None = None, offset: Offset = True
+    ) -> None:
+        super().__init__(noise, offset)
+        self.count = checked("count", count, 1, limits.ORDER // 2)
+        self.nk = checked("nk", nk, 0, limits.RESPONSE_LENGTH)
+        if isinstance(noise, Known):
+            raise ValueError("Modes takes no full noise covariance. Use White(weights=...) or ARMA, or FIR or OE.")
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"count": self.count, "nk": self.nk}
+
+    def family(self, inputs: int) -> ModalFamily:
+        if self.count is not None:
+            check_inputs(self, inputs)
+        count = per_input("count", self.count, inputs)
+        return ModalFamily(count=count, nk=per_input("nk", self.nk, inputs), noise=self.noise, offset=self.offset)

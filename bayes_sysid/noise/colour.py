@@ -1,0 +1,87 @@
+"""The filters that colour the innovations."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bayes_sysid.lti.polynomials import DIFFERENCE, ONE
+from bayes_sysid.noise.innovations import Innovations, StudentT, White
+from bayes_sysid.support import limits
+from bayes_sysid.support.types import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ARMA:
+    """Coloured noise (C / D) e.
+
+    Parameters
+    ----------
+    nd, nc : int, default 0
+        Orders of the autoregressive part D and of the moving-average part C.
+    innovations : White or StudentT, optional
+        The distribution of e. White by default.
+    integrated : bool, default False
+        Sum the noise up, (C / (D (1 - 1/q))) e, so that it wanders without returning to a mean.
+
+    Examples
+    --------
+    >>> bs.noise.ARMA(2, 1, innovations=bs.noise.StudentT())
+    ARMA(nd=2, nc=1, innovations=StudentT())
+    """
+
+    nd: int = 0
+    nc: int = 0
+    innovations: Any = None
+    integrated: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        limits.whole_number("nd", self.nd, 0, limits.ORDER)
+        limits.whole_number("nc", self.nc, 0, limits.ORDER)
+        if self.innovations is not None and not isinstance(self.innovations, White | StudentT):
+            raise ValueError(f"innovations must be bs.noise.White() or bs.noise.StudentT(), not {self.innovations!r}.")
+
+    @property
+    def factor(self) -> Array:
+        """The known part of the filter's denominator, in powers of 1/q. D is multiplied by it."""
+        return DIFFERENCE if self.integrated else ONE
+
+    def __repr__(self) -> str:
+        innovations = f", innovations={self.innovations!r}" * (self.innovations is not None)
+        return f"ARMA(nd={self.nd}, nc={self.nc}{innovations}{', integrated=True' * self.integrated})"
+
+
+class Drift(ARMA):
+    """A level that wanders as a random walk, measured with white noise: integrated ARMA noise with ``nc=1``.
+
+    Parameters
+    ----------
+    innovations : White or StudentT, optional
+        The distribution of the one-step prediction errors.
+
+    Examples
+    --------
+    >>> bs.noise.Drift()
+    ARMA(nd=0, nc=1, integrated=True)
+    """
+
+    def __init__(self, innovations: White | StudentT | None = None) -> None:
+        super().__init__(0, 1, innovations, integrated=True)
+
+
+type Noise = Innovations | ARMA
+
+_COLOURLESS = ARMA()
+_GAUSSIAN = White()
+
+
+def split(noise: Noise | None) -> tuple[ARMA, Innovations]:
+    """The colour of the noise and the distribution of its innovations."""
+    if isinstance(noise, ARMA):
+        return noise, noise.innovations or _GAUSSIAN
+    if noise is not None and not isinstance(noise, Innovations):
+        raise ValueError(f"noise must be bs.noise.White, StudentT, Known, ARMA or Drift, or None, not {noise!r}.")
+    return _COLOURLESS, noise or _GAUSSIAN
+
+
+def compose(nd: int, nc: int, innovations: Innovations | None) -> Noise | None:
+    """The inverse of `split`."""
+    return ARMA(int(nd), int(nc), innovations) if nd or nc else innovations

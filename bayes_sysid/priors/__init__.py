@@ -1,0 +1,33 @@
+"""What is believed of every parameter before the data, each prior defined once for NumPy and for PyMC."""
+
+from bayes_sysid.priors import modes
+from bayes_sysid.priors.base import Coefficients, Density, Mixing, Normal, Prior, Scope, positive
+from bayes_sysid.priors.defaults import A_STD, DECAY, NU, OFFSET_WIDTH, delay, noise_std, reflection, transient_std
+from bayes_sysid.priors.given import Given, Hyperparameter, Linked, check, describe, is_symbolic, resolve, stand_in
+
+__all__ = [
+    "A_STD",
+    "DECAY",
+    "NU",
+    "OFFSET_WIDTH",
+    "Coefficients",
+    "Density",
+    "Given",
+    "Hyperparameter",
+    "Linked",
+    "Mixing",
+    "Normal",
+    "Prior",
+    "Scope",
+    "check",
+    "delay",
+    "describe",
+    "is_symbolic",
+    "modes",
+    "noise_std",
+    "positive",
+    "reflection",
+    "resolve",
+    "stand_in",
+    "transient_std",
+]

@@ -1,0 +1,108 @@
+"""The prior on sums of modes. A mode's radius, and its angle over π, are given as logits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_sysid.priors.base import Density, Normal, Scope
+from bayes_sysid.support.compiled import jit
+from bayes_sysid.support.types import Array
+
+MOST_MODES = 12
+"""For each input, where the count is open."""
+MOST_D = 4
+MOST_C = 2
+HEAVY_TAILS = 0.5
+"""The probability of Student-t innovations, where the noise is open."""
+PAIR = 0.5
+"""The probability that a mode oscillates."""
+PACE_SPREAD = 2.0  # from plants that settle within a sample to those that take a thousand
+SIZE_SPREAD = 1.5  # of a mode's log energy: wide, so that faint modes stay where the data cannot rule them out
+TYPICAL = 1.5  # a mode's radius lies this far above its input's pace, and its angle as far below
+SCATTER = 1.2  # about that: one plant's time constants span a decade or two
+_ANOTHER_MODE = 0.95  # the odds of one mode more: nearly even, since real plants have many
+_ANOTHER_NOISE_ORDER = 0.4  # low, so that the noise does not take up the plant's misfit
+# Some modes keep no pace with the rest, such as a slow thermal tail or a structural resonance at any frequency.
+_STRAY = 0.3
+_STRAY_RADIUS = 2.5
+_STRAY_SCATTER = 1.5
+
+
+def _geometric(odds: float, lowest: int, highest: int) -> Array:
+    weights = np.append(np.zeros(lowest), odds ** np.arange(lowest, highest + 1))
+    return weights / weights.sum()
+
+
+COUNT = _geometric(_ANOTHER_MODE, 1, MOST_MODES)
+D_ORDER = _geometric(_ANOTHER_NOISE_ORDER, 0, MOST_D)
+C_ORDER = _geometric(_ANOTHER_NOISE_ORDER, 0, MOST_C)
+
+
+def energy(inputs: int) -> Normal:
+    """Of a typical mode of one input, for signals of unit size. It is wide enough for an input without effect."""
+    return Normal(-1 - np.log(max(inputs, 1)), 4.0, lower=0)
+
+
+@jit
+def log_normal(value: Any, mean: Any, spread: float) -> Any:
+    return -0.5 * ((value - mean) / spread) ** 2 - np.log(spread * np.sqrt(2 * np.pi))
+
+
+@jit
+def _log_parts(radius: Any, angle: Any, pace: float) -> tuple[Any, Any]:
+    kindred = log_normal(radius, TYPICAL + pace, SCATTER) + log_normal(angle, -TYPICAL - pace, SCATTER)
+    stray = log_normal(radius, _STRAY_RADIUS, _STRAY_SCATTER) + log_normal(angle, 0.0, _STRAY_SCATTER)
+    return np.log(1 - _STRAY) + kindred, np.log(_STRAY) + stray
+
+
+@jit
+def log_pole(radius: float, angle: float, pace: float) -> float:
+    """A real mode has an angle too, unused, so that it can turn into a pair."""
+    return np.logaddexp(*_log_parts(radius, angle, pace))
+
+
+@jit
+def draw_pole(pace: float, rng: np.random.Generator) -> tuple[float, float]:
+    if rng.random() < _STRAY:
+        return _STRAY_RADIUS + _STRAY_SCATTER * rng.standard_normal(), _STRAY_SCATTER * rng.standard_normal()
+    return TYPICAL + pace + SCATTER * rng.standard_normal(), -TYPICAL - pace + SCATTER * rng.standard_normal()
+
+
+@dataclass(frozen=True)
+class Poles(Density):
+    """On a given number of modes of one input, as a vector: its pace, then each mode's radius and angle."""
+
+    count: int
+
+    def __post_init__(self) -> None:
+        centre = np.append(0.0, np.tile([TYPICAL, -TYPICAL], self.count))
+        vars(self).update(shape=centre.shape, centre=centre, spread=np.full(centre.shape, PACE_SPREAD))
+
+    def position(self, value: Any) -> Any:
+        return value
+
+    def evaluate(self, position: Array) -> tuple[Array, float]:
+        pace, *logits = position
+        poles = sum(log_pole(radius, angle, pace) for radius, angle in np.reshape(logits, (-1, 2)))
+        return position, poles + log_normal(pace, 0.0, PACE_SPREAD)
+
+    def pullback(self, position: Array, value_bar: Any, weight: float) -> Array:
+        """A mixture's score is that of each normal, (centre − x) / spread², times its share of the density at x."""
+        pace = position[0]
+        logits = position[1:].reshape(-1, 2)
+        shares = np.array([1 / (1 + np.exp(np.diff(_log_parts(*pole, pace)))) for pole in logits])
+        kindred = shares * ((TYPICAL + pace) * np.array([1, -1]) - logits) / SCATTER**2
+        stray = (1 - shares) * ([_STRAY_RADIUS, 0.0] - logits) / _STRAY_SCATTER**2
+        pace_bar = np.diff(kindred).sum() - pace / PACE_SPREAD**2
+        return value_bar + weight * np.append(pace_bar, kindred + stray)
+
+    def declare(self, scope: Scope) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        pace = pm.Normal(f"{scope.name}_pace", 0.0, PACE_SPREAD)
+        kindred = pm.MvNormal.dist((TYPICAL + pace) * np.array([1.0, -1.0]), chol=SCATTER * np.eye(2))
+        stray = pm.MvNormal.dist([_STRAY_RADIUS, 0.0], chol=_STRAY_SCATTER * np.eye(2))
+        logits = pm.Mixture(f"{scope.name}_logits", [1 - _STRAY, _STRAY], [kindred, stray], shape=(self.count, 2))
+        return pm.Deterministic(scope.name, pt.concatenate([pace[None], logits.ravel()]), dims=scope.dims)

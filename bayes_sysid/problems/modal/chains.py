@@ -1,0 +1,139 @@
+"""Sums of modes of any number, delay and noise colour, as a problem for tempered Markov chains."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_sysid import noise, priors
+from bayes_sysid.data.series import Series
+from bayes_sysid.inference import tempering
+from bayes_sysid.inference.problem import JumpProblem, Moved, Shocks, Weights
+from bayes_sysid.solvers.modal import jumps, likelihood
+from bayes_sysid.solvers.modal.state import Record, State
+from bayes_sysid.support.types import Array, Offset
+
+_STEPS = 140  # of one chain at one stage, for one input: each mode is then moved a dozen times or so
+_AFFORDABLE = 25_000  # rows times samples; past it the chains take fewer steps
+_FEWEST = 0.15  # the ratio to that below which they take no fewer
+_SPREADS = np.linspace(-8, 8, 161)  # of the noise level's prior, over which it is tabulated
+_MEMORY = 2  # samples: the usual order of the noise that the chains find
+
+
+class Choices(NamedTuple):
+    """The prior probability of each value of what is discrete. Counts and delays have a row for each input."""
+
+    counts: Array
+    delays: Array
+    d_orders: Array
+    c_orders: Array
+
+
+class ModalChains(JumpProblem[State]):
+    def __init__(
+        self, series: Series, choices: Choices, hints: Mapping, given: noise.Noise | None, offset: Offset, std: float = 0.0
+    ) -> None:
+        """`hints` are each input's likely delays. `std` fixes the noise level, for Student-t weights."""
+        self.series = series
+        self.samples = series.samples
+        self.slack = 10.0 + 3 * len(series.inputs)  # a few standard deviations of half a χ² of the parameters
+        self._declared = choices, hints, given, offset
+        colour, innovations = noise.split(given)
+        level = priors.resolve("noise_std", std or innovations.std, default := priors.noise_std(series.output_scale))
+        is_free = isinstance(level, priors.Prior)
+        scale = series.input_scale[:, None]
+        arrays = {
+            "inputs": series.inputs / scale,
+            "levels": series.levels / scale,
+            "lead_in": series.lead_in / scale[..., None],
+            "y": series.y / series.output_scale,
+            "variances": np.ones(len(series)) if series.weights is None else 1 / series.weights,
+            **{name: getattr(series, name) for name in ("observed", "scored", "bounds", "settled")},
+        }
+        self.record = Record(
+            **{name: np.ascontiguousarray(array) for name, array in arrays.items()},  # type: ignore[arg-type]
+            factor=np.array(colour.factor, float),
+            offset_variance=priors.OFFSET_WIDTH**2 if offset else 0.0,
+            own_offsets=offset == "each",
+            known_std=0.0 if is_free else float(max(level / series.output_scale, likelihood.FLOOR)),  # type: ignore[operator]
+            floor=float(max(series.sensor.rounding / series.output_scale, likelihood.FLOOR)),
+        )
+        proposals = choices.delays.copy()
+        for source, likely in hints.items():  # half the proposals follow the prior, and half the hints
+            proposals[source] = (proposals[source] + np.bincount(likely, minlength=proposals.shape[1]) / len(likely)) / 2
+        transient = priors.transient_std(1.0)
+        energy = priors.modes.energy(len(series.inputs))
+        self.beliefs = jumps.Beliefs(
+            *_tabulated(level.density if isinstance(level, priors.Prior) else default, series.output_scale),
+            transient=(float(transient.centre), transient.spread),
+            energy=(float(energy.centre), energy.spread),
+            reflection=priors.reflection(1).spread,
+            delay_proposals=proposals,
+            **choices._asdict(),
+        )
+
+    def reweighted(self, weights: Weights) -> ModalChains:
+        return ModalChains(self.series.weighted(weights.precisions), *self._declared, weights.std)
+
+    def draw(self, rng: np.random.Generator) -> State:
+        return jumps.draw_state(self.record, self.beliefs, rng)
+
+    def steps(self, states: Sequence[State]) -> float:
+        rows = np.mean([state.modes["order"].sum() for state in states]) * (1 if self.series.settled.all() else 2) + 2
+        saving = np.clip(_AFFORDABLE / (len(self.series) * rows), _FEWEST, 1) ** 0.75  # time still grows, but slowly
+        return float(_STEPS * np.sqrt(max(len(self.series.inputs), 1)) * saving)
+
+    def advance(self, state: State, power: float, steps: int, rng: np.random.Generator, keep: int = 0) -> Moved[State]:
+        state = State(*(part.copy() for part in state))
+        kept = State(*(np.empty((keep, *part.shape), part.dtype) for part in state))
+        work = jumps.advance(self.record, self.beliefs, state, power, steps, rng, kept)
+        return Moved(state, lambda power: likelihood.solve(self.record, state, work, power).log_likelihood, kept)
+
+    def innovations(self, kept: State, row: int = -1) -> Array:
+        """Of one kept state, in the output's units."""
+        return self.series.output_scale * likelihood.innovations(self.record, State(*(part[row] for part in kept)))
+
+    def noise_stds(self, kept: State) -> Array:
+        estimated = np.hypot(np.exp(kept.noise["log_std"][:, 0]), self.record.floor)
+        return self.series.output_scale * np.where(self.record.known_std, self.record.known_std, estimated)
+
+
+def _tabulated(density: priors.Density, scale: float) -> tuple[Array, Array]:
+    """Values of log (σ / scale), and the log density of that."""
+    positions = density.centre + density.spread * _SPREADS
+    stds, log_densities = np.array([density.evaluate(position) for position in positions]).T
+    logs, kept = np.unique(np.log(stds / scale), return_index=True)  # a bounded prior's ends round to one value
+    return logs, np.nan_to_num(log_densities[kept] - np.log(np.gradient(logs, positions[kept])), neginf=-1e300)
+
+
+@dataclass(frozen=True, eq=False)
+class Scout:
+    """Chains at the posterior that follow new weights, as a `Fit`."""
+
+    problem: ModalChains
+    chains: tempering.Chains
+    noise: noise.StudentT
+
+    @cached_property
+    def _moves(self) -> list[Moved]:
+        return tempering.advance(self.problem, self.chains, 1.0, keep=1)
+
+    @cached_property
+    def _squares(self) -> Array:
+        return np.mean([self.problem.innovations(move.kept) ** 2 for move in self._moves], axis=0)
+
+    @property
+    def shocks(self) -> Shocks:
+        series = self.problem.series
+        return Shocks(self.noise, series.output_scale, series.sensor.resolution, _MEMORY)
+
+    def squares(self) -> Array:
+        return self._squares
+
+    def reweighted(self, weights: Weights) -> Scout:
+        chains = self.chains._replace(states=[move.state for move in self._moves])
+        return Scout(self.problem.reweighted(weights), chains, self.noise)

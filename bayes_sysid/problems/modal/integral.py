@@ -1,0 +1,213 @@
+"""The posterior over sums of modes, from the chains' draws."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_sysid import noise, priors
+from bayes_sysid.data.series import Series
+from bayes_sysid.inference import tempering
+from bayes_sysid.inference.hypotheses import Hypotheses
+from bayes_sysid.inference.importance import log_sum, normalised, resample
+from bayes_sysid.inference.integral import Case, Drawn, Integral, Point
+from bayes_sysid.inference.problem import Alternative
+from bayes_sysid.inference.reweighting import Reweighting
+from bayes_sysid.posterior.contents import DRAWS, Table
+from bayes_sysid.posterior.export import most_typical
+from bayes_sysid.posterior.systems.ensemble import Component
+from bayes_sysid.problems import advice
+from bayes_sysid.problems.modal import sections
+from bayes_sysid.problems.modal.chains import Choices, ModalChains
+from bayes_sysid.problems.modal.fixed import ModalProblem, Pairs, values_of
+from bayes_sysid.problems.transfer.structure import Naming, Structure, input_suffix
+from bayes_sysid.solvers.modal.likelihood import FLOOR
+from bayes_sysid.solvers.modal.state import State
+from bayes_sysid.support.notes import Note
+from bayes_sysid.support.types import Array, Offset, Values
+
+_TYPICAL_LAGS = 500  # over which the most typical draw is picked
+_ALIGNED = 200  # draws that tell which kinds of modes are plausible
+_KINDS = 6  # the most that NUTS sums over, since each costs a gradient
+_RARE = 0.01
+
+
+class Run(NamedTuple):
+    """The chains' draws under one distribution of the innovations."""
+
+    problem: ModalChains
+    noise: noise.Noise | None
+    """As it was given, but with that distribution."""
+    tails: Reweighting | None
+    states: State
+    """Chain after chain."""
+    log_prior: float
+    log_evidence: float
+    error: float
+
+    @staticmethod
+    def of(
+        problem: ModalChains, annealed: tempering.Annealed, given: Any, log_prior: float, tails: Reweighting | None = None
+    ) -> Run:
+        draws, log_evidence, error = tempering.collect(problem, annealed, DRAWS)
+        log_evidence += (tails.correction if tails else 0.0) - problem.samples * np.log(problem.series.output_scale)
+        return Run(problem, given, tails, _joined(draws), log_prior, log_evidence, error)
+
+
+def _joined(batches: Sequence[State]) -> State:
+    return State(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _one_or_each(values: Array) -> int | tuple[int, ...] | None:
+    each = tuple(values.tolist())
+    return each if len(set(each)) > 1 else next(iter(each), None)
+
+
+class ModalIntegral(Integral):
+    def __init__(self, series: Series, runs: list[Run], choices: Choices, naming: Naming, offset: Offset) -> None:
+        self.series = series
+        self.fed_back = np.zeros(len(series.inputs), bool)
+        """The inputs for which feedback has ruled out lag 0."""
+        self._runs = runs = sorted(runs, key=lambda run: -run.log_prior - run.log_evidence)
+        self._choices = choices
+        self._naming = naming
+        self._offset = offset
+        logs = [run.log_prior + run.log_evidence for run in runs]
+        self._shares = normalised(logs)
+        self.log_evidence = log_sum(logs)
+        self.evidence_error = runs[0].error
+        self.tails = runs[0].tails
+        self.states = _joined([run.states for run in runs])
+        """Run after run, as `systems` are. The first `DRAWS` are those of the likeliest."""
+        drawn = [{"noise_std": run.problem.noise_stds(run.states), "nu": np.full(DRAWS, np.inf)} for run in runs]
+        for run, own in zip(runs, drawn, strict=True):
+            own |= run.tails.draw(DRAWS, np.random.default_rng(0)) if run.tails else {}
+        std, nu = (np.concatenate([own[name] for own in drawn]) for name in ("noise_std", "nu"))
+        self.systems = sections.systems_of(self.states, series, offset, runs[0].problem.record.factor, std, nu)
+
+    @cached_property
+    def diagnostics(self) -> dict[str, float]:  # type: ignore[override]
+        from arviz_stats.base import array_stats
+
+        leading = self.systems.take(np.arange(DRAWS))
+        watched = np.vstack([leading.frequency(np.zeros(1))[:, 0, :, 0].real.T, leading.noise_std])
+        r_hats = [array_stats.rhat(draws.reshape(tempering.CHAINS, -1)) for draws in watched if np.ptp(draws)]
+        figures = {"modal_r_hat": max(r_hats, default=1.0), "evidence_error": self.evidence_error}
+        return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
+
+    @cached_property
+    def errors(self) -> Array | None:
+        """The innovations of one draw, or None if they are down at the floor of the noise level."""
+        errors = self._runs[0].problem.innovations(self._runs[0].states)
+        return errors if np.nanstd(errors) > 10 * FLOOR * self.series.output_scale else None
+
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        runs = resample(self._shares, count)
+        rows = rng.permutation(DRAWS * runs + np.resize(rng.permutation(DRAWS), count))
+        systems = self.systems.take(rows)
+        variables = sections.response_variables(systems, self._naming.open_delays)
+        for source, counts in enumerate(sections.counts(self.states)[rows].T):
+            variables["count" + input_suffix(source, len(self.series.inputs))] = Table(counts, {})
+        shown = {name: self.states.noise[name][rows, 0] for name in ("nd", "nc")} | {"noise_std": systems.noise_std}
+        shown |= {"nu": systems.nu} if np.isfinite(systems.nu).all() else {}
+        shown |= {"offset": systems.offset()} if self._offset is True else {}
+        variables |= {name: Table(values, {}) for name, values in shown.items()}
+        return Drawn(np.array([self.series.output]), systems, variables)
+
+    def notes(self) -> list[Note]:
+        series = self.series
+        notes = []
+        for source in np.array(series.channels.inputs)[self.fed_back].tolist():
+            text = (
+                f"{source!r} reacts to earlier disturbances of {series.name!r}, so the record is taken to be logged "
+                "under feedback, and a response within the same sample to be the controller's. Lag 0 is ruled out."
+            )
+            notes.append(Note("lag_zero", text))
+        leading = Component(self.systems.take(rows := np.arange(DRAWS)), rows, np.zeros(1, int))
+        typical = most_typical([leading], _TYPICAL_LAGS)
+        errors = None if self.errors is None else self.errors[series.searched]
+        is_open = len(self._choices.d_orders.nonzero()[0]) > 1
+        heavy = is_open or self.tails is not None
+        richer = "Try bs.BJ with high orders of the noise model" if is_open else "Leave noise out"
+        on_fit = advice.on_fit(series, errors, typical.delays()[0, 0], self._naming.open_delays, heavy, richer)
+        return notes + advice.on_settling(typical, series) + on_fit
+
+    def cases(self) -> list[Case]:
+        inputs = len(self.series.inputs)
+        colours = self.states.noise[:, 0]
+        runs = np.repeat(np.arange(len(self._runs)), DRAWS)
+        keys = np.column_stack([sections.counts(self.states), self.states.inputs["delay"], colours["nd"], colours["nc"], runs])
+        orders = self.states.modes["order"].sum(axis=1) if inputs else np.maximum(colours["nd"], colours["nc"])
+        distinct, groups, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+        choices = self._choices
+        found = []
+        for index, (key, size) in enumerate(zip(distinct, sizes, strict=True)):
+            counts, delays, (nd, nc, run) = np.split(key, [inputs, 2 * inputs])
+            chances = [choices.counts[range(inputs), counts], choices.delays[range(inputs), delays]]
+            log_prior = np.log(np.hstack([*chances, choices.d_orders[nd], choices.c_orders[nc]])).sum()
+            arguments = {"count": _one_or_each(counts), "nk": _one_or_each(delays), "noise": self._noise(run, nd, nc)}
+            order = int(np.bincount(orders[groups == index]).argmax())
+            found.append(Case(arguments, self._shares[run] * size / DRAWS, log_prior + self._runs[run].log_prior, order))
+        return sorted(found, key=lambda case: -case.share)
+
+    def _noise(self, run: int, nd: int, nc: int) -> noise.Noise | None:
+        given = self._runs[run].noise
+        return given if isinstance(given, noise.ARMA) else noise.compose(nd, nc, given)
+
+    @cached_property
+    def likeliest(self) -> State:
+        """The draws that have the likeliest noise and, among those, the likeliest numbers of modes."""
+        states = self._runs[0].states
+        for key in (lambda own: np.column_stack([own.noise["nd"], own.noise["nc"]]), sections.counts):
+            _, groups, sizes = np.unique(key(states), axis=0, return_inverse=True, return_counts=True)
+            states = State(*(part[groups == sizes.argmax()] for part in states))
+        return states
+
+    @property
+    def likeliest_noise(self) -> noise.Noise | None:
+        return self._noise(0, *(self.likeliest.noise[name][0, 0] for name in ("nd", "nc")))
+
+    @cached_property
+    def _guesses(self) -> list[tuple[tuple[Pairs, tuple[int, ...]], Values]]:
+        """Some of those as parameters of a `ModalProblem`, each with its kinds of modes and its delays."""
+        rows = resample(np.ones(len(self.likeliest.noise)), _ALIGNED)
+        states = State(*(part[rows] for part in self.likeliest))
+        modes = [sections.aligned(sections.modes_of(states, source)) for source in range(len(self.series.inputs))]
+        found = []
+        for row, (own, std) in enumerate(zip(states.noise[:, 0], self._runs[0].problem.noise_stds(states), strict=True)):
+            values = values_of([each[row] for each in modes], states.inputs[row])
+            values |= {"transient_std": std * np.exp(own["transient"])}
+            values |= {} if self.tails else {"noise_std": std}
+            values |= {"D_reflection": np.tanh(states.d[row, : own["nd"]] / 2)}
+            values |= {"C_reflection": np.tanh(states.c[row, : own["nc"]] / 2)}
+            pairs = tuple(tuple((each[row]["order"] == 2).tolist()) for each in modes)
+            found.append(((pairs, tuple(states.inputs["delay"][row].tolist())), values))
+        return found
+
+    @cached_property
+    def _alternatives(self) -> dict[Any, Alternative]:
+        given = self.likeliest_noise
+        colour = noise.split(given)[0]
+        found = {}
+        for (pairs, delays), size in Counter(key for key, _ in self._guesses).most_common(_KINDS):
+            if size > _RARE * _ALIGNED or not found:
+                structure = Structure(self.series, delays, (), (), nc=colour.nc, nd=colour.nd)
+                problem: Any = ModalProblem(structure, given, self._naming, self._offset, pairs)
+                kinds = [priors.modes.PAIR if is_pair else 1 - priors.modes.PAIR for own in pairs for is_pair in own]
+                log_prior = np.log([*kinds, *self._choices.delays[range(len(delays)), delays]]).sum()
+                guesses = [values for key, values in self._guesses if key == (pairs, delays)]
+                problem = problem.reweighted(self.tails.gaussian) if self.tails else problem
+                found[pairs, delays] = Alternative(problem, float(log_prior), guesses)
+        return found
+
+    @property
+    def hypotheses(self) -> Hypotheses:
+        return Hypotheses(list(self._alternatives.values()), self.tails, is_screened=True)
+
+    def points(self, count: int) -> list[Point]:
+        every = [Point(problem, values) for problem, _, guesses in self._alternatives.values() for values in guesses]
+        return [every[index] for index in resample(np.ones(len(every)), count)]

@@ -1,0 +1,198 @@
+"""The searches of the two state-space models, which take all the outputs through one Kalman filter."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayes_sysid.data.record import Data
+from bayes_sysid.data.observations import SEARCHED
+from bayes_sysid.inference.delays import Delays, DelayScan, Reach
+from bayes_sysid.inference.estimate import Estimates, Minimiser
+from bayes_sysid.inference.peaks import NO_LIKELIHOOD
+from bayes_sysid.inference.reweighting import search_robustly
+from bayes_sysid.inference.space import Space
+from bayes_sysid.lti.matrices import System, to_canonical
+from bayes_sysid.priors import Given
+from bayes_sysid.problems.family import Family, best_order, scan_delays
+from bayes_sysid.problems.preparation import check_delays, prepare
+from bayes_sysid.problems.statespace.canonical import Canonical, shifts_of
+from bayes_sysid.problems.statespace.estimation import estimate
+from bayes_sysid.problems.statespace.physical import Physical, Physics
+from bayes_sysid.problems.statespace.problem import Frame, StateSpaceProblem
+from bayes_sysid.problems.statespace.scoring import Optimum, maximise
+from bayes_sysid.solvers.statespace.multiseries import MultiSeries
+from bayes_sysid.solvers.statespace.subspace import LagRegression, subspace
+from bayes_sysid.support.errors import DataError
+
+_FILTERED = SEARCHED // 4  # each step of these searches runs a Kalman filter for every parameter
+_GLANCE = 10, 0.5  # steps, and their tolerance in -2 log density, that show a start's promise
+_STEPS = 100  # from a promising start to its top
+_HIGHEST = 10  # of an order that is left open
+_PARAMETERS = 600
+_SAMPLES_EACH = 3  # that a parameter of an open order needs
+_SPIKE = 1e-3  # a weight below it marks one
+_WINDOW = 8  # the most lags of each signal in the regression that tells the delays
+_DRAWN = 60  # from the prior, among which a grey box's starts are picked
+_PICKED = 3
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _KalmanFamily(Family[MultiSeries]):
+    priors: Given = field(default_factory=dict)
+
+    @abstractmethod
+    def _explore(self, frame: Frame) -> Optimum:
+        """The best form and values on a short record."""
+
+    def search(self, group: MultiSeries, flat: bool = False) -> Optimum:
+        found = self._explore(Frame(group.excerpt(_FILTERED), self.innovations, self.offset, self.priors, flat))
+        if not np.isfinite(found.height):
+            raise DataError(NO_LIKELIHOOD)
+        if found.problem.data is group:
+            return found
+        return replace(maximise(found.problem.changed(data=group), found.values, 10), log_prior=found.log_prior)
+
+    def minimise(self, groups: list[MultiSeries], options: Minimiser) -> Estimates:
+        [data] = groups
+        if options.prefilter is not None or not (options.is_joint or len(data.series) == 1):
+            raise ValueError(
+                'A state-space model is estimated by maximum likelihood, with no prefilter or criterion="trace". '
+                "To weight a band of frequencies, fit to data.filter(low=..., high=...)."
+            )
+        if not self.innovations.heavy:
+            return estimate(self.search(data, flat=True), None, options)
+        found, tails = search_robustly(lambda weights: self.search(data.weighted(weights), True), data.spike_weights)
+        return estimate(found.flattened(tails), tails, options)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GreyBoxFamily(_KalmanFamily):
+    physics: Physics
+
+    def groups(self, experiments: list[Data]) -> list[MultiSeries]:
+        form = Physical(self.physics, experiments[0].channels)
+        if not form.has_noise_std and self.innovations.std is not None:
+            raise ValueError('The noise level is given twice, as "R" and as the std of noise. Leave one out.')
+        if form.has_noise_std and "noise_std" in self.physics.parameters:
+            raise ValueError('Without "R", noise_std is the model\'s own: give it as noise=bs.noise.White(std=...).')
+        return [MultiSeries(tuple(prepare(experiments, self.offset, self.innovations, 0, form.settles)))]
+
+    def _explore(self, frame: Frame) -> Optimum:
+        problem = StateSpaceProblem(Physical(self.physics, frame.data.first.channels, frame.data), frame)
+        space = Space(problem)
+        spread = np.zeros(space.size)
+        for name, density, place in space.parts:
+            spread[place] = density.spread if name in self.physics.parameters else 0.0
+        points = space.centre + spread * np.random.default_rng(0).standard_normal((_DRAWN, space.size))
+        starts = [space.centre, *sorted(points, key=lambda point: -space.log_density(point)[0])[:_PICKED]]
+        return _highest([maximise(problem, space.values(start), *_GLANCE) for start in starts]).continued(_STEPS)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BlackBoxFamily(_KalmanFamily):
+    order: int | None
+    nk: Sequence[int | None]
+
+    def _size(self, order: int, outputs: int) -> int:
+        """The free entries of F, B and K."""
+        return order * (len(self.nk) + 2 * outputs)
+
+    def groups(self, experiments: list[Data]) -> list[MultiSeries]:
+        outputs = len(experiments[0].output_names)
+        if (count := self._size(self.order or 1, outputs)) > _PARAMETERS:
+            raise ValueError(
+                f"This model has {count} parameters, and the limit is {_PARAMETERS}. "
+                "Lower the order, or fit fewer outputs at a time."
+            )
+        series = prepare(experiments, self.offset, self.innovations, -(-count // outputs), "offset" not in self.priors)
+        check_delays(self.nk, series[0])
+        return [MultiSeries(tuple(series))]
+
+    def _starts(self, frame: Frame, delays: Delays, systems: list[System]) -> list[Optimum]:
+        """The systems in canonical form, the best first."""
+        if frame.data.weights.min() < _SPIKE:  # K would carry a spike in the sensor into the state
+            systems = systems + [system._replace(k=0 * system.k) for system in systems]
+        found = []
+        for system in systems:
+            if all(np.isfinite(matrix).all() for matrix in system):
+                moved, indices = to_canonical(system)
+                form = Canonical(indices, delays, self.priors, frame.data.scale)
+                found.append(maximise(StateSpaceProblem(form, frame), form.values(moved, frame.data.scale), 0))
+        return sorted(found, key=lambda start: -start.height)
+
+    def _explore(self, frame: Frame) -> Optimum:
+        data = frame.data
+        tried: dict[tuple[int, Delays], Optimum] = {}
+
+        def score(order: int, delays: Delays) -> float:
+            if (order, delays) not in tried:
+                starts = self._starts(frame, delays, _estimates(data, order, delays))[:1]
+                if (order - 1, delays) in tried:  # so that a higher order never fits worse
+                    starts += self._starts(frame, delays, [_extended(tried[order - 1, delays])])
+                tried[order, delays] = _highest([start.continued(*_GLANCE) for start in starts])
+            return tried[order, delays].penalised
+
+        def order_at(delays: Delays) -> int:
+            most = min(data.samples / _SAMPLES_EACH, _PARAMETERS) // self._size(1, len(data.series))
+            orders = range(1, int(np.clip(most, 1, _HIGHEST)) + 1)
+            return self.order or best_order(lambda order: -score(order, delays), orders)
+
+        first = _first_delays(data.filled(), self.nk)
+        order = order_at(first.best)
+        scan = first.swept(lambda delays: score(order, delays), Reach.UPHILL)
+        if scan.best != first.best:  # a wrong delay costs states
+            order = order_at(scan.best)
+        runs = [start.continued(*_GLANCE) for start in self._starts(frame, scan.best, _estimates(data, order, scan.best))]
+        runs += [tried[order, scan.best]] if (order, scan.best) in tried else []
+        leaders = sorted(runs, key=lambda run: -run.height)[:2]
+        return replace(_highest([run.continued(_STEPS) for run in leaders]), log_prior=scan.log_prior(scan.best))
+
+
+def _highest(runs: list[Optimum]) -> Optimum:
+    return max(runs, key=lambda run: run.height)
+
+
+def _estimates(data: MultiSeries, order: int, delays: Delays) -> list[System]:
+    """Subspace estimates at short and long horizons, and a plain start that serves where the record allows none."""
+    outputs = len(data.series)
+    experiments = data.filled().experiments(shifts_of(delays))
+    shortest = order // outputs + 1
+    options = [(order + 1, False), (2 * shortest + 3, True), (3 * shortest + 9, True), (3 * shortest + 9, False)]
+    systems = [subspace(experiments, order, np.array(delays, int) == 0, *option) for option in options]
+    f = np.diag(np.linspace(0.9, 0.1, order))  # distinct poles, dealt out to the outputs, make it observable
+    c = 1.0 * (np.arange(order) % outputs == np.arange(outputs)[:, None])
+    b, d = (np.zeros((rows, len(delays))) for rows in (order, outputs))
+    return [*filter(None, systems), System(f, b, c, d, 0.01 * c.T, 0 * f, 0.5 * np.eye(outputs))]
+
+
+def _extended(found: Optimum) -> System:
+    """The same system with one more state: a quick one, which is seen but which nothing drives yet."""
+    f, b, c, d, k, q, root = found.problem.system(found.values)
+    b, k = (np.pad(matrix, ((0, 1), (0, 0))) for matrix in (b, k))
+    return System(block_diag(f, 0.3), b, np.column_stack([c, np.full(len(c), 0.1)]), d, k, np.pad(q, (0, 1)), root)
+
+
+def _first_delays(data: MultiSeries, given: Sequence[int | None]) -> DelayScan:
+    """From a long autoregression: the window of each input's lags that fits best, less its idle start."""
+    scan = scan_delays(data.series, given)
+    if not scan.hints:
+        return scan
+    outputs = len(data.series)
+    width = int(np.clip(len(data) // (_WINDOW * (len(given) + outputs)), 1, _WINDOW))
+    regression = LagRegression(data.experiments([0] * len(given)), width, len(scan.prior) + width)
+    scan = scan.swept(lambda delays: regression.score([range(delay, delay + width) for delay in delays]), Reach.WIDE)
+    lags = [range(delay, delay + width) for delay in scan.best]
+    for index in scan.hints:
+        full = regression.score(lags)
+        window = lags[index]
+        for dropped in range(1, width + 1):
+            shorter = [*lags[:index], window[dropped:], *lags[index + 1 :]]
+            if full - regression.score(shorter) > 3 + dropped * outputs:  # clearly more than idle lags would gain
+                lags[index] = range(min(window[dropped - 1], len(scan.prior) - 1), window.stop)
+                break
+        else:  # an input with no effect
+            lags[index] = range(1, 1 + width)
+    return replace(scan, best=tuple(window.start for window in lags))

@@ -1,0 +1,168 @@
+"""The search for a polynomial model's orders and delays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayes_sysid import noise
+from bayes_sysid.data.series import Series
+from bayes_sysid.inference.delays import Delays, DelayScan, Reach
+from bayes_sysid.inference.estimate import Estimates
+from bayes_sysid.inference.peaks import rough_peak
+from bayes_sysid.inference.problem import Alternative
+from bayes_sysid.inference.space import Space
+from bayes_sysid.problems.family import NO_INSTRUMENTS, best_order, scan_delays
+from bayes_sysid.problems.transfer.estimation import as_estimate
+from bayes_sysid.problems.transfer.family import Start, TransferFamily
+from bayes_sysid.problems.transfer.minimisation import by_instruments
+from bayes_sysid.problems.transfer.optima import STARTS, as_values, objective_of, optima
+from bayes_sysid.problems.transfer.structure import Structure
+from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
+from bayes_sysid.solvers.transfer.starts import EquationErrors
+from bayes_sysid.support.linalg import factor
+from bayes_sysid.support.types import Array, Values
+
+_HIGHEST = 8  # of an order that is left open
+_SAMPLES_EACH = 10  # that an open order needs
+_TRIAL_ORDER = 2  # at which the delays are first looked for
+_KERNEL_ORDER = 30  # of an open order that a kernel regularises
+_PILOT_ORDER = 10  # of the regression that tells A's gain
+_FEW_STARTS = 2  # where a neighbouring optimum is known
+_DELAYS = 8  # that are integrated
+
+
+class _Optimum(NamedTuple):
+    deviance: float
+    """From the unbiased variance of the errors, so that a longer unknown past is no advantage."""
+    bic: float
+    polynomials: Polynomials
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PolynomialFamily(TransferFamily):
+    na: int | None = 0
+    nb: Sequence[int | None]
+    nc: int | None = 0
+    nd: int | None = 0
+    nf: Sequence[int | None]
+    is_regularised: bool = False
+    """Whether B has a kernel of the user's choice."""
+
+    def _orders(self, open_order: int, samples: int) -> dict[str, Any]:
+        def filled(order: int | None, is_regularised: bool = False) -> int:
+            if order is not None:
+                return order
+            return max(min(_KERNEL_ORDER, samples // 4), 1) if is_regularised else open_order
+
+        return {
+            "knots": tuple(np.arange(filled(order, self.is_regularised)) for order in self.nb),
+            "nf": tuple(map(filled, self.nf)),
+            "na": filled(self.na, self.kernel_a is not None),
+            "nc": filled(self.nc) + self.colour.nc,
+            "nd": filled(self.nd) + self.colour.nd,
+        }
+
+    @property
+    def _has_open_order(self) -> bool:
+        weak = [self.nc, self.nd, *self.nf, *([] if self.is_regularised else self.nb)]
+        return None in weak or (self.na is None and self.kernel_a is None)
+
+    @property
+    def unknowns(self) -> int:
+        orders = self._orders(1, 0)
+        weak = (0 if self.kernel_a else orders["na"]) + (0 if self.is_regularised else sum(map(len, orders["knots"])))
+        return weak + orders["nc"] + orders["nd"] + sum(orders["nf"])
+
+    def _structure(self, series: Series, delays: Delays, open_order: int) -> Structure:
+        return Structure(series, delays, **self._orders(open_order, series.samples))
+
+    def _optimum(self, series: Series, delays: Delays, order: int, known: list[Polynomials], starts: int) -> _Optimum:
+        structure = self._structure(series, delays, order)
+        objective = objective_of(self.problem(structure))
+        run = optima(structure, objective, known, starts, quick=starts < STARTS)[0]
+        deviance = series.samples * np.log(objective.variance(run.loss) + (noise.FLOOR * series.output_scale) ** 2)
+        penalty = objective.size * (np.log(series.samples) - 1)  # the unbiased variance has charged one already
+        return _Optimum(deviance, deviance + penalty, objective.unpack(run.parameters))
+
+    def bic(self, series: Series) -> float:
+        """Up to a constant, from a quick search, for a model whose orders are all given."""
+        return self._optimum(series, tuple(delay or 0 for delay in self.nk), 1, [], STARTS - 1).bic
+
+    def _search(self, series: Series) -> tuple[list[tuple[Structure, float]], list[Polynomials]]:
+        """The plausible structures with their log prior weights, and the best polynomials met on the way."""
+        order = _TRIAL_ORDER
+        best: list[_Optimum] = []
+
+        def score(delays: Delays) -> float:
+            known = [each.polynomials for each in best]
+            found = self._optimum(series, delays, order, known, _FEW_STARTS if known else STARTS)
+            best[:] = [min([*best, found], key=lambda each: each.deviance)]
+            return -found.deviance / 2
+
+        scan: DelayScan = scan_delays([series], self.nk)
+        if self._has_open_order:
+            scan = scan.swept(score, Reach.WIDE)
+            at = cache(lambda order: self._optimum(series, scan.best, order, [], STARTS))
+            highest = min(series.samples // _SAMPLES_EACH + 1, _HIGHEST)
+            order = best_order(lambda order: at(order).bic, range(1, highest + 1))
+            best[:] = [at(order)]
+        scan = scan.swept(score, Reach.WIDE)
+        if len(scan.hints) > 1:  # the first input's was found under poor delays of the others
+            scan = scan.swept(score, Reach.AROUND)
+        structures = [(self._structure(series, delays, order), weight) for delays, weight in scan.shortlist(_DELAYS)]
+        return structures, [each.polynomials for each in best]
+
+    def alternatives(self, series: Series) -> list[Alternative]:
+        structures, known = self._search(series.excerpt)
+        extras = self._autoregression(structures[0][0]) if structures[0][0].na else {}
+        found: list[Alternative] = []
+        for structure, weight in structures:
+            problem = self.problem(structure := replace(structure, **extras))
+            guesses: list[Values] = []
+            if structure.a_root is not None and problem.a.names:
+                guesses = [self._kernel_fit(structure)[1]]
+            elif (objective := objective_of(problem)).is_nonlinear:
+                runs = optima(structure, objective, known, _FEW_STARTS if found else STARTS)
+                guesses = [as_values(structure, objective, run) for run in runs if np.isfinite(run.loss)]
+            whole = problem if series.excerpt is series else problem.changed(series=series)
+            found.append(Alternative(whole, weight, guesses or [{}]))
+        return found
+
+    def _autoregression(self, structure: Structure) -> dict[str, Any]:
+        """What A's prior and the constant's need to know of the data."""
+        nb = [min(order, _PILOT_ORDER) for order in structure.nb]
+        a = EquationErrors(structure.series, structure.delays).arx(min(structure.na, _PILOT_ORDER), nb)[0]
+        slowest = 10 / structure.series.longest  # A(1) of a lag that settles within the record
+        extras: dict[str, Any] = {"a_gain": float(np.clip(abs(a.sum()), slowest, 1))}
+        if self.kernel_a is not None and not self.is_a_linear(structure):
+            extras["a_root"] = self._kernel_fit(structure)[0]
+        return extras
+
+    def _kernel_fit(self, structure: Structure) -> tuple[Array, Values]:
+        """Across gaps A is not Gaussian. Its kernel's hyperparameters then come from the record with gaps bridged."""
+        assert self.kernel_a is not None
+        problem = self.problem(replace(structure, series=structure.series.bridged().with_unknown_past(), a_root=None))
+        values = rough_peak(Space(problem), [{}])
+        root = structure.a_root
+        if root is None:
+            own = {name: (problem.fixed | values)[f"a_{name}"] for name in self.kernel_a.hyperparameters}
+            covariance = self.kernel_a.covariance(np, 1 + np.arange(structure.na), own)
+            root = factor(covariance, covariance.diagonal() > 1e-8 * covariance.max())  # the rest would only cost time
+        a = problem.systems(values, problem.evaluate(values)[1][None]).a[0, 1:]
+        return root, values | {"A_standard": np.linalg.lstsq(root, a, rcond=1e-6)[0]}
+
+    def start(self, series: Series) -> Start:
+        structures, known = self._search(series.excerpt)
+        return Start(self.problem(replace(structures[0][0], series=series)), known)
+
+    def instrument(self, groups: list[Series], instruments: Any) -> Estimates:
+        if self.na == 0 or not self.nb or any(order != 0 for order in (self.nc, self.nd, *self.nf)):
+            raise ValueError(NO_INSTRUMENTS)
+        if self.innovations.heavy or groups[0].weights is not None:
+            raise ValueError(NO_INSTRUMENTS.advising('They take no weights and no Student-t noise. Use method="pem".'))
+        found = [by_instruments(start.problem, instruments) for start in self.starts(groups)]
+        return Estimates([as_estimate(each) for each in found], block_diag(*(each.root for each in found)))
