@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from bayes_sysid.cli.messages import UsageError
 from bayes_sysid.support.versions import versions
 
 _EXAMPLES = {
@@ -30,36 +31,31 @@ _EXAMPLES = {
 }
 
 
-class UsageError(ValueError):
-    """The options are wrong, whatever the files hold."""
-
-
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, epilog: str, **more: Any) -> None:
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, epilog="examples:" + epilog, formatter_class=layout, allow_abbrev=False, **more)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See {self.prog} --help.")
 
 
-def _positive(below: float, wanted: str) -> Callable[[str], float]:
-    def parse(text: str) -> float:
+def _number(kind: type, above: float, below: float, wanted: str) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
         with suppress(ValueError):
-            if 0 < float(text) < below:
-                return float(text)
+            if above < kind(text) < below:
+                return kind(text)
         raise argparse.ArgumentTypeError(f"give {wanted}, not {text!r}")
 
     return parse
 
 
-_fraction = _positive(1, "a number between 0 and 1")
-_period = _positive(float("inf"), "a positive number")
-
-
 def _count(lowest: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or int(text) < lowest:
-            raise argparse.ArgumentTypeError(f"give a whole number of at least {lowest}, not {text!r}")
-        return int(text)
+    return _number(int, lowest - 1, float("inf"), f"a whole number of at least {lowest}")
 
-    return parse
+
+_fraction = _number(float, 0, 1, "a number between 0 and 1")
+_period = _number(float, 0, float("inf"), "a positive number")
 
 
 def _key(text: str) -> str | int:
@@ -141,25 +137,20 @@ def _add_results(parser: argparse.ArgumentParser) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    def layout(name: str, about: str) -> dict[str, Any]:
-        described = {"description": about, "epilog": "examples:" + _EXAMPLES[name], "allow_abbrev": False}
-        return described | {"formatter_class": argparse.RawDescriptionHelpFormatter}
-
-    parser = _Parser(
-        "bayes-sysid", **layout("", "Identify a linear dynamic system from logged data, with its uncertainty.")
-    )
+    about = "Identify a linear dynamic system from logged data, with its uncertainty."
+    parser = _Parser("bayes-sysid", description=about, epilog=_EXAMPLES[""])
     parser.add_argument("--version", action="version", version=f"%(prog)s {versions().get('bayes-sysid', '')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, about: str, usage: str) -> argparse.ArgumentParser:
         sentence = f"{about[0].upper()}{about[1:]}."
-        return commands.add_parser(name, help=about, usage=f"%(prog)s {usage}[options]", **layout(name, sentence))
+        usage = f"%(prog)s {usage}[options]"
+        return commands.add_parser(name, help=about, usage=usage, description=sentence, epilog=_EXAMPLES[name])
 
     _add_results(command("demo", "identify a simulated heater, and compare with the truth", ""))
 
-    identify = command(
-        "identify", "fit a model to a logged record", "FILE [FILE ...] --input COLUMN ... --output COLUMN ... "
-    )
+    usage = "FILE [FILE ...] --input COLUMN ... --output COLUMN ... "
+    identify = command("identify", "fit a model to a logged record", usage)
     identify.add_argument("files", nargs="+", metavar="FILE", help="text, .xlsx, .parquet or .mat; one per experiment")
     data = _add_reading(identify, "the inputs; none for a time series", "the outputs", required=True)
     data.add_argument("--time-unit", metavar="UNIT", help="what --dt or the time column counts in, for the labels")
@@ -169,9 +160,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     compare = command("compare", "rank saved models, best first", "SAVED SAVED [SAVED ...] ")
     compare.add_argument("saved", nargs="+", metavar="SAVED", help="files from identify --save")
-    compare.add_argument(
-        "--test", nargs="+", metavar="FILE", help="add scores on these records, which rank any point estimates"
-    )
+    about = "add scores on these records, which rank any point estimates"
+    compare.add_argument("--test", nargs="+", metavar="FILE", help=about)
     compare.add_argument("--criterion", metavar="NAME", help="rank by this, such as bic, or log_score with --test")
     _add_json(compare)
     _add_reading(compare, "of --test; by default the models' names", "of --test; by default the models' names")
@@ -181,7 +171,6 @@ def build_parser() -> argparse.ArgumentParser:
     simulate.add_argument("file", metavar="FILE", help="the table of inputs")
     simulate.add_argument("--csv", metavar="PATH", default="-", help="where to write; by default standard output")
     _add_bands(simulate)
-    _add_reading(
-        simulate, "by default the model's names", "measured outputs, whose first samples set the initial state"
-    )
+    about = "measured outputs, whose first samples set the initial state"
+    _add_reading(simulate, "by default the model's names", about)
     return parser

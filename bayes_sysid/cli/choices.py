@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import bayes_sysid as bs
-from bayes_sysid.cli.arguments import UsageError
+from bayes_sysid.cli.messages import UsageError
 from bayes_sysid.kernels import as_kernel
+from bayes_sysid.support.errors import as_note
 
 READER = ("sheet", "decimal", "dayfirst", "time_format", "encoding")
 DATA = ("input", "output", "time", "dt", "u_before", "resample", *READER)
-_ORDERS = {
-    "fir": ("nb", "nk"),
-    "oe": ("nb", "nf", "nk"),
-    "arx": ("na", "nb", "nk"),
-    "armax": ("na", "nb", "nc", "nk"),
-    "bj": ("nb", "nc", "nd", "nf", "nk"),
-    "ss": ("order", "nk"),
+_FAMILIES = {  # the class, and the options that it takes
+    "fir": ("FIR", ("nb", "nk", "kernel")),
+    "oe": ("OE", ("nb", "nf", "nk", "kernel")),
+    "arx": ("ARX", ("na", "nb", "nk", "kernel")),
+    "armax": ("ARMAX", ("na", "nb", "nc", "nk", "kernel")),
+    "bj": ("BJ", ("nb", "nc", "nd", "nf", "nk", "kernel")),
+    "ss": ("StateSpace", ("order", "nk")),
 }
+_WITHOUT_INPUT = _FAMILIES | {"arx": ("AR", ("na",)), "armax": ("ARMA", ("na", "nc"))}
 _SAMPLER = ("draws", "tune", "chains", "target_accept", "seed")
 _MODEL = ("na", "nb", "nc", "nd", "nf", "nk", "order", "kernel", "noise", "method", *_SAMPLER)
 
@@ -54,12 +56,14 @@ def _noise(name: str | None, orders: dict[Any, int]) -> Any:
 
 def fitter(options: Namespace) -> Callable[[list[bs.Data]], bs.Posterior]:
     """The fit that the options ask for. An option that it would ignore is refused."""
-    chosen, family, offset = given(options, _MODEL), options.model, not options.no_offset
+    chosen = given(options, _MODEL)
+    family = options.model
     if family == "auto":
         if chosen:
             raise UsageError(f"{flag(next(iter(chosen)))} needs a choice of model, such as --model fir or --model oe.")
-        return partial(bs.identify, offset=offset)
-    method, noise = chosen.pop("method", "bayes"), chosen.pop("noise", None)
+        return partial(bs.identify, offset=not options.no_offset)
+    method = chosen.pop("method", "bayes")
+    noise = chosen.pop("noise", None)
     if noise in ("arma", "arma-t", "drift") and family not in ("fir", "oe"):
         raise UsageError(f"--model {family} has a noise model of its own. Raise its orders, or use --model fir or oe.")
     sampler = {name: chosen.pop(name) for name in _SAMPLER if name in chosen}
@@ -70,19 +74,16 @@ def fitter(options: Namespace) -> Callable[[list[bs.Data]], bs.Posterior]:
     if method in ("pem", "iv") and "kernel" in chosen:
         raise UsageError(f"--method {method} has no prior, so it takes no --kernel.")
     colour = {name: chosen.pop(name) for name in ("nd", "nc") if name in chosen and noise in ("arma", "arma-t")}
-    kind: Any = getattr(bs, "StateSpace" if family == "ss" else family.upper())
-    taken = (*_ORDERS[family], *["kernel"] * (family != "ss"))
-    if not options.input and family in ("arx", "armax"):
-        kind, taken = (bs.AR, ("na",)) if family == "arx" else (bs.ARMA, ("na", "nc"))
+    kind, taken = (_FAMILIES if options.input else _WITHOUT_INPUT)[family]
     if unknown := [name for name in chosen if name not in taken]:
         raise UsageError(f"--model {family} takes {', '.join(map(flag, taken))} here, and no {flag(unknown[0])}.")
     try:
         if "kernel" in chosen:
             first, *others = (as_kernel(name.strip()) for name in chosen["kernel"].split("+"))
             chosen["kernel"] = sum(others, first)
-        model = kind(**chosen, noise=_noise(noise, colour), offset=offset)
+        model = getattr(bs, kind)(**chosen, noise=_noise(noise, colour), offset=not options.no_offset)
     except ValueError as error:
-        raise UsageError(str(error)) from None
+        raise UsageError(as_note(error)) from None
     if method == "nuts":
         return partial(model.sample, random_seed=sampler.pop("seed", 0), **sampler)
     return partial(model.fit, method=method)
@@ -93,8 +94,10 @@ def command_line(options: Namespace) -> str:
     words = ["bayes-sysid", "identify", *(Path(file).name for file in options.files)]
     for name in (*DATA, "time_unit", "test_fraction", "model", *_MODEL, "no_offset", "prob", "simultaneous"):
         value = getattr(options, name)
-        if isinstance(value, bool):
-            words += [flag(name)] if value else ["--no-dayfirst"] * (name == "dayfirst")
-        elif value is not None:
+        if value is True:
+            words.append(flag(name))
+        elif value is False and name == "dayfirst":
+            words.append("--no-dayfirst")
+        elif value is not None and value is not False:
             words += [flag(name), *map(str, value if isinstance(value, list) else [value])]
     return shlex.join(words)

@@ -1,34 +1,29 @@
 """What each command does."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import bayes_sysid as bs
 from bayes_sysid.cli import choices, outputs
-from bayes_sysid.cli.arguments import UsageError
-from bayes_sysid.cli.messages import for_the_shell
+from bayes_sysid.cli.messages import UsageError, for_the_shell, say
 from bayes_sysid.data.channels import Channels
-from bayes_sysid.posterior import summary
 from bayes_sysid.report import wording
-from bayes_sysid.support.errors import warn
-from bayes_sysid.support.text import columns
+from bayes_sysid.report.figures import write_overview
+from bayes_sysid.support.errors import as_note, warn
 from bayes_sysid.support.versions import versions
 
-if TYPE_CHECKING:
-    import pandas as pd
+_FEWEST_HELD_OUT = 3  # samples, which a validation needs
 
 
-def _say(options: Namespace, *paragraphs: object) -> None:
+def _say(options: Namespace, *paragraphs: str) -> None:
     """Words for people give way to JSON on standard output."""
-    print(*paragraphs, sep="\n\n", file=sys.stderr if options.json == "-" else sys.stdout, flush=True)
+    say("\n\n".join(filter(None, paragraphs)), sys.stderr if options.json == "-" else sys.stdout)
 
 
 def _check_results(options: Namespace, inputs: Sequence[str], stem: str) -> None:
@@ -40,7 +35,8 @@ def _check_results(options: Namespace, inputs: Sequence[str], stem: str) -> None
 
 def demo(options: Namespace) -> None:
     _check_results(options, [], "bayes-sysid-demo")
-    plant, (train, test) = bs.study.EXAMPLE_PLANT, bs.study.example().split(0.7)
+    plant = bs.study.EXAMPLE_PLANT
+    train, test = bs.study.example().split(0.7)
     _say(options, "This heater is simulated, so its true response is known. No order or delay is given to the fit.\n")
     post = bs.identify(train)
     low, high = map(float, post.gain().interval(options.prob))
@@ -52,9 +48,11 @@ def demo(options: Namespace) -> None:
 
 
 def identify(options: Namespace) -> None:
-    fit, names = choices.fitter(options), [Path(file).name for file in options.files]
+    fit = choices.fitter(options)
+    names = [Path(file).name for file in options.files]
     _check_results(options, options.files, Path(names[0]).stem or "figure")
-    train, test = [choices.read(file, options, options.input, options.output) for file in options.files], None
+    train = [choices.read(file, options, options.input, options.output) for file in options.files]
+    test = None
     for record in train:
         if options.time_unit and (own := record.channels.named_time_unit) not in (None, options.time_unit):
             raise UsageError(f"The time column counts in {own}, and --time-unit does not convert it. Leave it out.")
@@ -64,7 +62,7 @@ def identify(options: Namespace) -> None:
             train, test = map(list, zip(*(record.split(1 - options.test_fraction) for record in train), strict=True))
         except bs.DataError:
             test = []
-        if sum(map(len, test)) < 3:
+        if sum(map(len, test)) < _FEWEST_HELD_OUT:
             raise UsageError(f"--test-fraction {options.test_fraction:g} leaves one part almost without samples.")
     _present(options, fit(train), test, names[0], {"files": names}, source=names, command=choices.command_line(options))
 
@@ -80,46 +78,35 @@ def _present(
     **page: Any,
 ) -> None:
     """Print the summary, and write what the options ask for."""
-    from bayes_sysid.report.figures import write_overview
-
     if options.save:  # first, so that no later failure costs the fit
         post.save(options.save)
-    prob, channels, records = options.prob, post.channels, test or post.contents.data
     for note in post.notes:
         warn(note, bs.ModelWarning)
-    pairs = wording.by_pair(post.characteristics(prob), channels) if channels.inputs else {}
+    records = test or post.contents.data
+    pairs = wording.by_pair(post, options.prob)
     validation = post.validate(records)
-    grids = [wording.characteristics(*pair, table, prob) for pair, table in pairs.items()]
-    scores, where = wording.scores(validation.to_dataframe()), "held-out" if test else "the fitted"
-    heading = f"Validation on {where} data, {wording.extent(records)}"
-    _say(
-        options,
-        summary.summarise(post.contents, post.gain() if channels.inputs else None, [], prob),
-        *("\n".join([grid.caption, *columns([grid.header, *grid.rows])]) for grid in grids),
-        "\n".join([heading, *columns([scores.header, *scores.rows]), for_the_shell(validation.verdict)]),
-        *[remark] * bool(remark),
-    )
-    band, figure = {"prob": prob, "simultaneous": options.simultaneous}, None
-    if not options.no_figure:
-        figure = options.figure or outputs.unused_name(options.stem)
-        run = validation.runs[0]
-        write_overview(post, figure, run, f"{title}: responses, and validation on {where} data", true_step, **band)
+    grids = [wording.characteristics(*pair, table, options.prob).as_text() for pair, table in pairs.items()]
+    heading = f"on {'held-out' if test else 'the fitted'} data"
+    scores = wording.scores(validation.to_dataframe(), f"Validation {heading}, {wording.extent(records)}")
+    verdict = " ".join(map(for_the_shell, validation.sentences))
+    _say(options, wording.overview(post, options.prob), *grids, f"{scores.as_text()}\n{verdict}", remark)
+    band = {"prob": options.prob, "simultaneous": options.simultaneous}
+    figure = None if options.no_figure else options.figure or outputs.unused_name(options.stem)
+    if figure:
+        caption = f"{title}: responses, and validation {heading}"
+        write_overview(post, figure, validation.runs[0], caption, true_step, **band)
     if options.report:
         post.report(options.report, test, **band, **page, title=title if true_step else None)
     if options.json:
-        outputs.write_json(about | _figures(post, pairs, validation, test is not None, prob), options.json)
+        outputs.write_json(about | _figures(post, pairs, validation, bool(test), options.prob), options.json)
     if written := [path for path in (figure, options.report, options.save, options.json) if path and path != "-"]:
         _say(options, f"\nWrote {', '.join(written)}")
 
 
-def _figures(
-    post: bs.Posterior,
-    pairs: dict[tuple[str, str], pd.DataFrame],
-    validation: bs.Validation,
-    held_out: bool,
-    prob: float,
-) -> dict[str, Any]:
-    info, channels = post.contents.info, post.channels
+def _figures(post: bs.Posterior, pairs: wording.Pairs, validation: bs.Validation, held_out: bool, prob: float) -> Any:
+    info = post.contents.info
+    channels = post.channels
+    mends = [note for record in post.contents.data for note in record.notes]
     return {
         "model": info.model,
         "method": info.method,
@@ -138,15 +125,14 @@ def _figures(
         "validation": {
             "held_out": held_out,
             "passed": validation.passed,
-            "verdict": for_the_shell(validation.verdict),
+            "verdict": " ".join(map(for_the_shell, validation.sentences)),
             "scores": validation.to_dataframe().reset_index().to_dict("records"),
         },
         "log_evidence": info.log_evidence,
         "criteria": info.criteria,
         "diagnostics": info.diagnostics,
         "candidates": info.candidates,
-        "notes": [for_the_shell(note) for record in post.contents.data for note in record.notes]
-        + [for_the_shell(note) for note in post.notes],
+        "notes": [for_the_shell(note) for note in (*mends, *post.notes)],
         "versions": versions(),
     }
 
@@ -159,8 +145,9 @@ def _read_for(channels: Channels, path: str, options: Namespace, measured: Any) 
     try:
         return choices.read(path, options, options.input or channels.inputs, measured, channels.dt)
     except bs.DataError as error:
-        hint = " Name the columns with --input and --output." * ("no column" in str(error))
-        raise bs.DataError(f"{error}{hint}") from None
+        if (note := as_note(error)).kind != "no_column":
+            raise
+        raise bs.DataError(f"{for_the_shell(note)} Name the columns with --input and --output.") from None
 
 
 def compare(options: Namespace) -> None:
@@ -178,8 +165,7 @@ def compare(options: Namespace) -> None:
     for record in test:
         record.channels = replace(record.channels, inputs=inputs)
     table = bs.compare(posts, test=test or None, criterion=options.criterion)
-    grid = wording.comparison(table)
-    _say(options, "\n".join([grid.caption, *columns([grid.header, *grid.rows])]))
+    _say(options, wording.comparison(table).as_text())
     if options.json:
         outputs.write_json(table.rename_axis("name").reset_index().to_dict("records"), options.json)
 
@@ -192,12 +178,13 @@ def simulate(options: Namespace) -> None:
     record = _read_for(post.channels, options.file, options, options.output)
     if not options.output:
         unmeasured = np.full((len(record), len(post.channels.outputs)), np.nan)
-        read, record = record.channels, bs.Data(u=record.u, y=unmeasured, dt=record.dt, u_before=record.u_before)
-        unit = read.named_time_unit or post.channels.time_unit
-        record.channels = replace(post.channels, inputs=read.inputs, dt=record.dt, time_unit=unit)
+        unit = record.channels.named_time_unit or post.channels.time_unit
+        channels = replace(post.channels, inputs=record.input_names, dt=record.dt, time_unit=unit)
+        record = bs.Data(u=record.u, y=unmeasured, dt=record.dt, u_before=record.u_before)
+        record.channels = channels
         if record.u_before is None:
             advice = "The input before the table is unknown, so the first bands are wide. Give --u-before or --output."
             warn(advice, bs.DataWarning)
     outputs.write_csv(post.simulate(record), options.csv, options.prob, options.simultaneous)
     if options.csv != "-":
-        print(f"Wrote {options.csv}")
+        say(f"Wrote {options.csv}")

@@ -1,29 +1,21 @@
 """Where results go, and their forms for other programs: JSON and CSV."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools
 import json
-import math
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bayes_sysid.cli.arguments import UsageError
+from bayes_sysid.cli.messages import UsageError, say
 from bayes_sysid.posterior.response import Response
 from bayes_sysid.support.files import writable, write_text
 
 _PICTURES = (".png", ".svg", ".pdf")
-
-
-def _same(first: Path, second: Path) -> bool:
-    return first == second or (first.exists() and second.exists() and first.samefile(second))
 
 
 def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
@@ -36,7 +28,7 @@ def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> Non
             raise UsageError(f"{option} needs a file's name.")
         target = writable(path)
         for other, role in taken:
-            if _same(target, other):
+            if target == other or (target.exists() and other.exists() and target.samefile(other)):
                 raise UsageError(f"{option} {path} would overwrite {role}. Choose another name.")
         if option == "--figure" and Path(path).suffix.lower() not in _PICTURES:
             raise UsageError(f"--figure takes a name that ends in {', '.join(_PICTURES)}, not {path!r}.")
@@ -49,29 +41,16 @@ def unused_name(stem: str) -> str:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def _emit(text: str, path: str, mark: str = "") -> None:
+def _emit(text: str, path: str) -> None:
     if path == "-":
-        sys.stdout.write(text)
-    else:
-        write_text(path, mark + text)
-
-
-def _strict(value: Any) -> Any:
-    """JSON has neither NaN nor infinity."""
-    match value:
-        case np.generic() | np.ndarray():
-            return _strict(value.tolist())
-        case dict():
-            return {str(key): _strict(item) for key, item in value.items()}
-        case list() | tuple():
-            return [_strict(item) for item in value]
-        case float() if not math.isfinite(value):
-            return None
-    return value
+        return say(text, end="")
+    write_text(path, text if text.isascii() else "\ufeff" + text)  # without the mark, Excel misreads UTF-8
 
 
 def write_json(content: Any, path: str) -> None:
-    _emit(json.dumps(_strict(content), indent=2, allow_nan=False, default=str) + "\n", path)
+    loose = json.dumps(content, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+    strict = json.loads(loose, parse_constant=lambda name: None)  # JSON has neither NaN nor infinity
+    _emit(json.dumps(strict, indent=2) + "\n", path)
 
 
 def _as_text(name: str) -> str:
@@ -81,11 +60,11 @@ def _as_text(name: str) -> str:
 
 def write_csv(simulation: Response, path: str, prob: float, simultaneous: bool) -> None:
     """The time, then each output's median and the ends of its band."""
-    layout, text = simulation.layout, io.StringIO()
+    layout = simulation.layout
+    text = io.StringIO()
     names = [f"{output} {part}" for output in layout.channels.outputs for part in ("median", "lower", "upper")]
     csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(map(_as_text, [layout.axis_label, *names]))
     curves = (simulation.median, *simulation.interval(prob, simultaneous))
     table = np.stack([curve.transpose("time", ...).values for curve in curves], axis=-1).reshape(-1, len(names))
     np.savetxt(text, np.column_stack([simulation.median["time"], table]), "%.10g", ",")
-    content = text.getvalue()
-    _emit(content, path, "" if content.isascii() else "\ufeff")  # without the mark, Excel misreads UTF-8
+    _emit(text.getvalue(), path)

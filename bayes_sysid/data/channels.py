@@ -32,8 +32,8 @@ class Channels:
         return split_unit(name)[1] or f"[{name}]"
 
     def gain_unit(self, output: str, input: str) -> str:
-        below, is_compound = self.unit(input), re.search(r"[/*· ]", split_unit(input)[1])
-        return f"{self.unit(output)} / {f'({below})' if is_compound else below}"
+        is_compound = re.search(r"[/*· ]", split_unit(input)[1])
+        return f"{self.unit(output)} / " + (f"({self.unit(input)})" if is_compound else self.unit(input))
 
     @property
     def named_time_unit(self) -> str | None:

@@ -6,7 +6,10 @@ import numpy as np
 
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
+
+_JITTER = 0.75  # periods: a step that is further off is nearly double, so a sample is lost
 
 
 def as_signals(given: Any, symbol: str, most: int) -> tuple[Array, tuple[str, ...], bool]:
@@ -18,10 +21,8 @@ def as_signals(given: Any, symbol: str, most: int) -> tuple[Array, tuple[str, ..
     if len(shape) not in (1, 2) or 0 in shape:
         raise DataError(f"{symbol} has shape {shape}. Give it as (samples,) or (samples, signals), and not empty.")
     if len(shape) == 2 and shape[1] > most:
-        raise DataError(
-            f"{symbol} has {shape[1]} columns, and the limit is {most}. Time runs along axis 0: "
-            f"if the rows are your signals, pass {symbol}.T."
-        )
+        remedy = f"Time runs along axis 0: if the rows are your signals, pass {symbol}.T."
+        raise DataError(Note("too_many_columns", f"{symbol} has {shape[1]} columns, and the limit is {most}.", remedy))
     values = _as_floats(given, symbol).reshape(shape[0], -1)
     values.flags.writeable = False
     names = _names(given, symbol, shape)
@@ -55,10 +56,9 @@ def _names(given: Any, symbol: str, shape: tuple[int, ...]) -> tuple[str, ...]:
 def check_values(values: Array, names: tuple[str, ...], gaps_allowed: bool) -> None:
     for signal, name in zip(values.T, names, strict=True):
         if not gaps_allowed and (gaps := np.isnan(signal)).any():
-            raise DataError(
-                f"The input {name!r} is NaN at sample {gaps.argmax()}. Only outputs may be missing: fill in the "
-                "value that was applied, or split the record there and pass the parts as a list."
-            )
+            text = f"The input {name!r} is NaN at sample {gaps.argmax()}. Only outputs may be missing:"
+            remedy = "fill in the value that was applied, or split the record there and pass the parts as a list."
+            raise DataError(Note("missing_input", text, remedy))
         if max(np.fmax.reduce(signal), -np.fmin.reduce(signal)) > limits.MAGNITUDE:
             sample = int((np.abs(signal) > limits.MAGNITUDE).argmax())
             remedy = "Mark a failed reading with NaN" if gaps_allowed else "Put in the value that was applied"
@@ -68,10 +68,8 @@ def check_values(values: Array, names: tuple[str, ...], gaps_allowed: bool) -> N
 
 def check_aligned(u: Any, y: Any, u_samples: int, y_samples: int) -> None:
     if u_samples != y_samples:
-        raise DataError(
-            f"u has {u_samples} samples and y has {y_samples}. Give one row of each for every instant, "
-            "with NaN in y where it was not measured."
-        )
+        remedy = "Give one row of each for every instant, with NaN in y where it was not measured."
+        raise DataError(Note("unequal_lengths", f"u has {u_samples} samples and y has {y_samples}.", remedy))
     if hasattr(u, "iloc") and hasattr(y, "iloc") and not u.index.equals(y.index):
         raise DataError("u and y have different indexes. Align them, or pass u.to_numpy() to pair them by position.")
 
@@ -80,11 +78,11 @@ def check_even(given: Any) -> None:
     """Refuse a pandas object whose own index of times shows a hole, which its values alone would hide."""
     if hasattr(given, "iloc") and given.index.dtype.kind in "mM" and len(given) > 2:
         steps = (given.index[1:] - given.index[:-1]).total_seconds().to_numpy()
-        if (uneven := ~(np.abs(steps - np.median(steps)) <= 0.75 * np.median(steps))).any():
-            raise DataError(
-                f"The index is not evenly spaced at {given.index[uneven.argmax() + 1]}. Use bs.read(frame, ...), which "
-                "counts dropped samples as missing, or pass y.to_numpy() if the samples are even all the same."
-            )
+        if (uneven := ~(np.abs(steps - np.median(steps)) <= _JITTER * np.median(steps))).any():
+            text = f"The index is not evenly spaced at {given.index[uneven.argmax() + 1]}."
+            remedy = "Use bs.read(frame, ...), which counts dropped samples as missing, "
+            remedy += "or pass y.to_numpy() if the samples are even all the same."
+            raise DataError(Note("uneven_index", text, remedy))
 
 
 def as_period(dt: Any) -> float:
@@ -98,5 +96,6 @@ def as_levels(u_before: Any, inputs: int) -> Array | None:
         return None
     levels = _as_floats(u_before, "u_before").ravel()
     if levels.size not in (1, inputs) or not (np.abs(levels) <= limits.MAGNITUDE).all():
-        raise DataError(f"u_before must be one finite number, or one for each of the {inputs} inputs: {u_before!r}.")
+        text = f"The earlier input must be one finite number, or one for each of the {inputs} inputs: {u_before!r}."
+        raise DataError(Note("bad_u_before", text, "Give that as u_before."))
     return np.broadcast_to(levels, inputs)

@@ -12,20 +12,21 @@ import numpy as np
 
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
 
 type _Filter = Callable[[Array], Array]
 
-_SPAN = 10
-"""Length of the anti-aliasing filter, in new periods."""
-_TAINT = 0.01
-"""An output is missing if a long gap holds more than this share of the filter's weight."""
+_SPAN = 10  # new periods in the anti-aliasing filter: a sharper one would cost more of the record
+_KAISER = 5  # the β of its window, for side lobes some 50 dB down
+_TAINT = 0.01  # an output is missing if a long gap holds more than this share of the filter's weight
+_SLACK = 0.01  # of a ratio of periods, up to a ratio of 10: a period typed with three digits passes
 
 
 def decimation_factor(old: float, new: float) -> int:
     """How many old periods make a new one."""
     ratio = new / old
-    if not ratio < 2**53 or abs(ratio - round(ratio)) > 0.01 * min(ratio, 10) or round(ratio) < 1:
+    if not ratio < 2**53 or abs(ratio - round(ratio)) > _SLACK * min(ratio, 10) or round(ratio) < 1:
         below = max(np.floor(ratio), 1)
         raise DataError(
             f"The new dt={new:g} must be a whole multiple of dt={old:g}, such as {below * old:g} or "
@@ -39,15 +40,14 @@ def decimate(u: Array, y: Array, factor: int, u_before: Array | None) -> tuple[A
     if factor == 1:
         return u, y, np.arange(len(y))
     if len(y) <= (_SPAN + 1) * factor:
-        raise DataError(
-            f"{len(y)} samples are too few to keep one in {factor}: the anti-aliasing filter spans {_SPAN} new "
-            "periods. Choose a smaller dt."
-        )
+        text = f"{len(y)} samples are too few to keep one in {factor}:"
+        text += f" the anti-aliasing filter spans {_SPAN} new periods."
+        raise DataError(Note("too_short_to_thin", text, "Choose a smaller dt."))
     # With an unknown past, only samples for which the whole filter lies inside the record are right.
     kept = np.arange(_SPAN * factor if u_before is None else 0, len(y), factor)
     # A model holds each input over the period that follows it, so the input is read at the middle of that period.
     lead = (factor - 1) / 2
-    u = _filter_inputs(_anti_aliasing(factor, -lead / 2), 1.0, u, u_before, factor)
+    u = _from_rest(_anti_aliasing(factor, -lead / 2), 1.0, u, u_before, factor)
     y = _filter_outputs(_anti_aliasing(factor, lead / 2), 1.0, y, factor, factor)
     return u[kept], y[kept], kept
 
@@ -59,7 +59,7 @@ def _anti_aliasing(factor: int, delay: float) -> _Filter:
     lag = (np.arange(_SPAN * factor + 1) - delay) / factor - _SPAN / 2
     inside = 1 - (lag / (_SPAN / 2 - 0.25)) ** 2
     # A cut at the new Nyquist frequency itself keeps white noise nearly white.
-    taps = np.sinc(lag) * np.i0(5 * np.sqrt(inside.clip(0))) * (inside >= 0)
+    taps = np.sinc(lag) * np.i0(_KAISER * np.sqrt(inside.clip(0))) * (inside >= 0)
     return lambda signal: oaconvolve(signal, taps / taps.sum())[: len(signal)]
 
 
@@ -81,24 +81,21 @@ def band_pass(
     sections = butter(order, np.squeeze(edges) / nyquist, kind, output="sos")
     gain = float(low is None)
     swing = int(min(nyquist / edges[-1], len(y)))
-    apply, start = partial(sosfilt, sections), swing if high else 1
+    apply = partial(sosfilt, sections)
+    start = swing if high else 1
     new_y = np.where(np.isnan(y), np.nan, _filter_outputs(apply, gain, y, start, swing))
-    return _filter_inputs(apply, gain, u, u_before, start), new_y, None if u_before is None else gain * u_before
+    return _from_rest(apply, gain, u, u_before, start), new_y, None if u_before is None else gain * u_before
 
 
-def _from_rest(apply: _Filter, gain: float, signal: Array, level: float | None, start: int) -> Array:
-    """Apply a filter of static `gain` that has settled at `level`, or else at that of the first `start` samples."""
-    if level is None:
-        # A line averages the noise without lagging behind a response that has already begun.
-        level = _trend(signal[:start], slice(None), 1)[0] if start > 2 else signal[0]
-    return apply(signal - level) + gain * level
-
-
-def _filter_inputs(apply: _Filter, gain: float, u: Array, u_before: Array | None, start: int) -> Array:
-    new_u = np.empty_like(u)
-    for index, signal in enumerate(u.T):
-        new_u[:, index] = _from_rest(apply, gain, signal, None if u_before is None else u_before[index], start)
-    return new_u
+def _from_rest(apply: _Filter, gain: float, signals: Array, levels: Array | None, start: int) -> Array:
+    """Apply a filter of static `gain` that has settled at `levels`, or else at those of the first `start` samples."""
+    filtered = np.empty_like(signals)
+    for index, signal in enumerate(signals.T):
+        level = signal[0] if levels is None else levels[index]
+        if levels is None and start > 2:  # a line averages the noise without lagging behind a response that has begun
+            level = _trend(signal[:start], slice(None), 1)[0]
+        filtered[:, index] = apply(signal - level) + gain * level
+    return filtered
 
 
 def _filter_outputs(apply: _Filter, gain: float, y: Array, start: int, swing: int) -> Array:
@@ -111,7 +108,7 @@ def _filter_outputs(apply: _Filter, gain: float, y: Array, start: int, swing: in
         known = np.flatnonzero(~np.isnan(signal))
         if not known.size:
             continue
-        new_y[:, index] = _from_rest(apply, gain, np.interp(samples, known, signal[known]), None, start)
+        new_y[:, [index]] = _from_rest(apply, gain, np.interp(samples, known, signal[known])[:, None], None, start)
         gaps = np.diff(known, prepend=-1, append=len(y)) - 1
         long = np.isnan(signal) & (gaps[np.searchsorted(known, samples)] > swing // 2)
         if long.any():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,8 @@ from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.spread import chunks
 from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
 from bayes_sysid.solvers import residuals
-from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.errors import DataError, as_note
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.text import Text, columns
 from bayes_sysid.support.types import Array
 
@@ -25,25 +26,33 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DRAWS = 400  # enough for means and probabilities
-_LEVEL = 0.01
-_NOTHING_LEFT = "the plant may be nonlinear, or have changed."
-_RICHER = "try a richer noise model, such as noise=bs.noise.ARMA(2, 1)."
+_LEVEL = 0.01  # of the tests: a right model seldom fails
+_CROSS_SIZE = 0.05  # a weaker correlation with the input is no fault, however certain
+_AUTO_SIZE = 0.1  # nor is a weaker one with the residuals' own past
+_BAND = 0.95  # the probability of the band whose coverage is scored
+_SHORTFALL = 0.02  # a smaller lack of coverage misleads no one
+_GAUSSIAN = 1e7  # degrees of freedom that stand in for infinity
+_GAP = 30  # missing samples between experiments, so that no tested lag reaches across
+_CLIP = 4  # scales, past which one outlier would decide a test
 _RUNAWAY = 100.0  # the growth over a record past which an error in the start swamps a simulation
 
 
 def _one_step(systems: SystemDraws, data: Data, horizons: Sequence[int]) -> Array:
     """Averages over the draws, each (outputs, samples): the predictive density and distribution function at the
     measured value, the prediction's scale, and the prediction for each horizon."""
-    run, total, count = Run(data, systems), np.zeros(1), 0
+    run = Run(data, systems)
+    total = np.zeros(1)
+    count = 0
     y = run.y[:, run.first :]
 
     def terms(component: Component, rng: np.random.Generator) -> Array:
         simulated = run.simulate(component, rng)
         predictions = [run.predict(component, horizon, simulated) for horizon in horizons]
-        (mean, scale), nu = predictions[0], np.minimum(component.ensemble.tails(), 1e7)[..., None]
+        mean, scale = predictions[0]
+        nu = np.minimum(component.ensemble.tails(), _GAUSSIAN)[..., None]
         z = (y[component.outputs] - mean) / scale
         log_density = -special.betaln(0.5, nu / 2) - np.log(np.sqrt(nu) * scale) - (nu + 1) / 2 * np.log1p(z**2 / nu)
-        below = special.ndtr(z) if (nu == 1e7).all() else special.stdtr(nu, z)
+        below = special.ndtr(z) if (nu == _GAUSSIAN).all() else special.stdtr(nu, z)
         return np.stack([np.exp(log_density), below, scale, *(mean for mean, _ in predictions)], axis=2)
 
     for rows in chunks(min(systems.size, _DRAWS), run.cost * systems.outputs * (3 + len(horizons)), "Validating"):
@@ -81,7 +90,10 @@ class Validation:
     auto, cross : list
         For each output, the residuals' correlation with their own past, and a list of those with each input.
     passed : bool
+    notes : list of Note
+        What speaks against the model. With several outputs, each begins with the output's name.
     verdict : str
+        The fit and those findings, output by output. `sentences` holds it as a list.
 
     Examples
     --------
@@ -93,16 +105,17 @@ class Validation:
     """
 
     def __init__(self, post: Analysis, records: list[Data], horizons: Sequence[int]) -> None:
-        systems, self._channels = post.contents.realised.value.systems, records[0].channels
-        self._is_average = post.contents.info.method == "average"
+        systems = post.contents.realised.value.systems
+        self._channels = records[0].channels
+        self._is_average = post.contents.info.method == "average"  # then no other model is left to advise
         longest = max(len(record.with_history()) for record in records)
         self._runs_away = bool(np.median(systems.radius) > _RUNAWAY ** (1 / longest))
         simulates = bool(self._channels.inputs) and not self._runs_away
         self.runs = [(post.simulate if simulates else post.predict)(record) for record in records]
         horizons = sorted({1, *horizons})
 
-        def joined(parts: list[Array]) -> Array:  # with gaps between the experiments, so no lag reaches across
-            gap = np.full((*parts[0].shape[:-1], 30), np.nan)
+        def joined(parts: list[Array]) -> Array:
+            gap = np.full((*parts[0].shape[:-1], _GAP), np.nan)
             return np.concatenate([piece for part in parts for piece in (part, gap)][:-1], axis=-1)
 
         y = joined([record.outputs.T for record in records])
@@ -116,13 +129,13 @@ class Validation:
 
         def fit(estimate: Array) -> Array:
             spread = np.nanstd(y, axis=1)
-            return 100 * (
-                1 - np.sqrt(np.mean((y - estimate) ** 2, axis=1, where=seen)) / np.where(spread > 0, spread, np.nan)
-            )
+            error = np.sqrt(np.mean((y - estimate) ** 2, axis=1, where=seen))
+            return 100 * (1 - error / np.where(spread > 0, spread, np.nan))
 
         # Normal scores make the tests valid under heavy tails too; far out, the plain error keeps the order.
         errors = np.where(np.abs(below - 0.5) < 0.4999, special.ndtri(below), (y - predicted[0]) / scale)
-        errors = errors.clip(-(limit := np.maximum(4 * np.nanmedian(np.abs(errors), axis=1, keepdims=True), 4)), limit)
+        limit = _CLIP * np.maximum(np.nanmedian(np.abs(errors), axis=1, keepdims=True), 1)
+        errors = errors.clip(-limit, limit)
         inputs = joined([record.inputs.T for record in records])
         self.auto = [residuals.whiteness(error) for error in errors]
         self.cross = [[residuals.InputTests(error, u).past() for u in inputs] for error in errors]
@@ -130,7 +143,7 @@ class Validation:
         self._scores = {
             "simulation fit (%)": fit(simulated),
             **{f"{k}-step prediction fit (%)": fit(mean) for k, mean in zip(horizons, predicted, strict=True)},
-            "coverage of the 95% band": (np.abs(below - 0.5) <= 0.475).sum(axis=1) / self._counts,
+            "coverage of the 95% band": (np.abs(below - 0.5) <= _BAND / 2).sum(axis=1) / self._counts,
             "log score": np.where(seen, np.log(np.maximum(density, 1e-300)), 0.0).sum(axis=1),
             "whiteness (p)": np.array([test.p_value for test in self.auto]),
             "independence of the inputs (p)": np.array([_smallest_p(row) for row in self.cross]),
@@ -138,38 +151,41 @@ class Validation:
         own = [values if self._channels.output_axis else float(values[0]) for values in self._scores.values()]
         self.simulation_fit, *fits, self.coverage, self.log_score, self.whiteness, self.independence = own
         self.prediction_fit: dict[int, Any] = dict(zip(horizons, fits, strict=True))
-        findings = [self._findings(index) for index in range(len(y))]
-        self.passed = not any(findings)
-        self.verdict = " ".join(self._sentence(index, found) for index, found in enumerate(findings))
+        self.notes: list[Note] = []
+        self.sentences: list[str] = []
+        for output, label in enumerate(self._channels.outputs):
+            name = split_unit(label)[0]
+            found = list(self._findings(output))
+            self.notes += [as_note(note, f"{name}: " if len(y) > 1 else "") for note in found]
+            self.sentences.append(self._opening(name, output))
+            self.sentences += found or ["Nothing in the residuals contradicts the model."]
+        self.passed = not self.notes
+        self.verdict = " ".join(self.sentences)
 
-    def _findings(self, output: int) -> list[str]:
-        found = []
-        if failed := [test for test in self.cross[output] if test.exceeds(_LEVEL / len(self.cross[output]), 0.05)]:
-            found.append(
-                "The residuals still follow the input, so part of the response is missed: "
-                + (_NOTHING_LEFT if self._is_average else "try a higher order, another delay or bs.identify.")
-                + residuals.UNLESS_CONTROLLED * failed[0].is_instant
-            )
-        if self.auto[output].exceeds(_LEVEL, 0.1):
-            found.append(
-                "The residuals are not white, so the bands may be too narrow: "
-                + ("the disturbances may have changed." if self._is_average else _RICHER)
-            )
+    def _findings(self, output: int) -> Iterator[Note]:
+        tests = self.cross[output]
+        if failed := [test for test in tests if test.exceeds(_LEVEL / len(tests), _CROSS_SIZE)]:
+            text = "The residuals still follow the input, so part of the response is missed:"
+            own = Note("missed_response", text, "try a higher order, another delay or bs.identify.")
+            yield Note(own.kind, f"{text} the plant may be nonlinear, or have changed.") if self._is_average else own
+            if failed[0].is_instant:
+                yield Note("instant_correlation", residuals.UNLESS_CONTROLLED.strip())
+        if self.auto[output].exceeds(_LEVEL, _AUTO_SIZE):
+            text = "The residuals are not white, so the bands may be too narrow:"
+            own = Note("residuals_not_white", text, "try a richer noise model, such as noise=bs.noise.ARMA(2, 1).")
+            yield Note(own.kind, f"{text} the disturbances may have changed.") if self._is_average else own
         if self._scores["simulation fit (%)"][output] < 0:
-            found.append(
-                "That is worse than a constant: the output drifts, or the plant has changed, or the model is wrong."
-            )
+            text = "That is worse than a constant: the output drifts, or the plant has changed, or the model is wrong."
+            yield Note("worse_than_constant", text)
         coverage = self._scores["coverage of the 95% band"][output]
-        if coverage < 0.95 - max(3 * np.sqrt(0.95 * 0.05 / self._counts[output]), 0.02):
-            found.append(f"The 95% band holds only {coverage:.0%} of the samples.")
-        return found
+        if coverage < _BAND - max(3 * np.sqrt(_BAND * (1 - _BAND) / self._counts[output]), _SHORTFALL):
+            yield Note("low_coverage", f"The 95% band holds only {coverage:.0%} of the samples.")
 
-    def _sentence(self, output: int, findings: list[str]) -> str:
-        name, fit = split_unit(self._channels.outputs[output])[0], self._scores["simulation fit (%)"][output]
-        opening = f"{name}: the simulation fit is {fit:.0f}%." if np.isfinite(fit) else f"{name}:"
+    def _opening(self, name: str, output: int) -> str:
         if self._runs_away:
-            opening = f"{name}: the model is unstable, so it is judged by its predictions alone."
-        return " ".join([opening, *(findings or ["Nothing in the residuals contradicts the model."])])
+            return f"{name}: the model is unstable, so it is judged by its predictions alone."
+        fit = self._scores["simulation fit (%)"][output]
+        return f"{name}: the simulation fit is {fit:.0f}%." if np.isfinite(fit) else f"{name}:"
 
     def to_dataframe(self) -> pd.DataFrame:
         """The scores, with a row for each output."""
@@ -184,11 +200,8 @@ class Validation:
         return plot_validation(self.runs[0].plot, self.auto, self.cross, self._channels.inputs)
 
     def __repr__(self) -> str:
-        rows = [
-            [name, *(f"{value:.4g}" for value in values)]
-            for name, values in self._scores.items()
-            if not np.isnan(values).all()
-        ]
+        scores = {name: values for name, values in self._scores.items() if not np.isnan(values).all()}
+        rows = [[name, *(f"{value:.4g}" for value in values)] for name, values in scores.items()]
         return "\n".join([self.verdict, *columns([["", *self._channels.outputs], *rows])])
 
     def _repr_html_(self) -> str:

@@ -1,10 +1,7 @@
 """The plots of the page and of the command. They never pass through pyplot, so no window or backend is involved."""
 
-from __future__ import annotations
-
 import base64
 import io
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,14 +20,15 @@ from bayes_sysid.plots.validation import plot_correlations
 from bayes_sysid.posterior.response import Response
 from bayes_sysid.posterior.validation import Validation
 from bayes_sysid.result import Posterior
+from bayes_sysid.support.errors import ignoring
 from bayes_sysid.support.files import PathLike, replacing
 from bayes_sysid.support.types import Array
 
-PANELS = 16
-"""The most that are drawn of one kind."""
-RECORDS = 4
-"""The most experiments that are drawn."""
-_NARROW, _WIDE, _HEIGHT = 4.4, 9.0, 2.9  # inches; a narrow plot is legible at a phone's width
+PANELS = 16  # the most that are drawn of one kind, to keep the page small
+RECORDS = 4  # the most experiments that are drawn, likewise
+_NARROW = 4.4  # inches: legible at a phone's width
+_WIDE = 9.0  # inches: the page's column
+_HEIGHT = 2.9  # inches
 _DENSE = 1500  # points, past which a curve is smaller as pixels
 _STYLE = {
     "font.size": 9.5,
@@ -47,14 +45,13 @@ class Picture(NamedTuple):
 
     description: str
     narrow: str
-    wide: str | None = None
+    wide: str | None
 
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """The same look whatever the user's settings, which are put back afterwards."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    """The same look whatever the user's settings. They are the process's, so `ignoring` makes threads take turns."""
+    with ignoring("Glyph .* missing from font"), matplotlib.style.context(["default", _STYLE]):  # type: ignore[arg-type]
         yield
 
 
@@ -74,10 +71,8 @@ def _uri(figure: Any) -> str:
 
 def _picture(description: str, figure: Any, stretched: bool = False) -> Picture:
     narrow = _uri(figure)
-    if not stretched:
-        return Picture(description, narrow)
     figure.set_figwidth(_WIDE)
-    return Picture(description, narrow, _uri(figure))
+    return Picture(description, narrow, _uri(figure) if stretched else None)
 
 
 def _draw(response: Response, panels: Sequence[Axes], **band: Any) -> None:
@@ -98,9 +93,12 @@ def bands(response: Response, stretched: bool = False, **band: Any) -> list[Pict
 def signals(record: Data, description: str, held_out: Data | None = None) -> Picture:
     """The record, continued by the held-out one if that is its sequel."""
     shown = record if held_out is None else held_out.with_history()[len(record.with_history()) - len(record) :]
-    time, u, y = shown.time, shown.inputs, shown.outputs
+    time = shown.time
+    u = shown.inputs
+    y = shown.outputs
     if shown.u_before is not None:  # else a step at the first sample would look like a constant
-        time, u = np.append(-0.03 * time[-1], time), np.vstack([shown.u_before, u])
+        time = np.append(-0.03 * time[-1], time)  # a lead that is just visible
+        u = np.vstack([shown.u_before, u])
         y = np.vstack([np.full(y.shape[1], np.nan), y])
     outputs = list(zip(shown.output_names, y.T, strict=True))[:PANELS]
     inputs = list(zip(shown.input_names, u.T, strict=True))[:PANELS]
@@ -119,7 +117,7 @@ def residuals(validation: Validation, record: Data) -> list[Picture]:
     pictures = []
     for output, own, cross in zip(record.output_names[:PANELS], validation.auto, validation.cross, strict=False):
         subject = f"Residuals of {split_unit(output)[0]}" if len(record.output_names) > 1 else "Residuals"
-        for tests, names in [([own], ()), (cross, record.input_names)][: 1 + bool(cross)]:
+        for tests, names in [([own], ()), (cross, record.input_names)] if cross else [([own], ())]:
             plot_correlations(panel := _panel(), tests, names, subject)
             pictures.append(_picture(f"Correlation of the residuals of {output}", panel.figure))
     return pictures
@@ -139,7 +137,8 @@ def write_overview(
         responses = [post.step(), post.impulse(), bode.magnitude, bode.phase]
     else:
         responses = [post.noise_spectrum()]
-    pairs, outputs = min(len(responses[0].layout.panels()), PANELS), min(len(post.channels.outputs), PANELS)
+    pairs = min(len(responses[0].layout.panels()), PANELS)
+    outputs = min(len(post.channels.outputs), PANELS)
     across = 2 if pairs == 1 and len(responses) > 1 else len(responses)
     rows = pairs * len(responses) // across
     with house_style(), replacing(path) as draft:

@@ -1,28 +1,28 @@
 """One self-contained HTML page."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import date
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import jinja2
 import numpy as np
+import pandas as pd
 
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data, Experiments, as_experiments
 from bayes_sysid.posterior import summary
 from bayes_sysid.posterior.validation import Validation
-from bayes_sysid.report import wording
+from bayes_sysid.report import figures, wording
 from bayes_sysid.result import Posterior
 from bayes_sysid.support.files import PathLike, writable, write_text
 from bayes_sysid.support.versions import versions
 
-if TYPE_CHECKING:
-    import pandas as pd
+_JINJA: Any = {"autoescape": True, "undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
 
 
+@figures.house_style()  # throughout, since pandas and xarray also swap the warnings filters
 def write_report(
     post: Posterior,
     path: PathLike,
@@ -66,23 +66,19 @@ def write_report(
     >>> write_report(bs.OE(nb=2, nf=2, nk=2).fit(train), "heater.html", test, title="Heater 3").name
     'heater.html'
     """
-    import jinja2
-    import pandas as pd
-
     writable(path)
     if compared is not None and not isinstance(compared, pd.DataFrame):
         raise TypeError(f"compared takes the table that bs.compare returns, not a {type(compared).__name__}.")
-    info, channels, fitted = post.contents.info, post.channels, post.contents.data
+    info = post.contents.info
+    channels = post.channels
+    fitted = post.contents.data
     tested = fitted if test is None else as_experiments(test)
-    pairs = wording.by_pair(post.characteristics(prob), channels) if channels.inputs else {}
+    pairs = wording.by_pair(post, prob)
     validation = post.validate(tested)
     outputs, inputs = (", ".join(split_unit(n)[0] for n in names) for names in (channels.outputs, channels.inputs))
     files = [] if source is None else source if isinstance(source, list | tuple) else [source]
     template = resources.files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8")
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    page = environment.from_string(template).render(
+    page = jinja2.Template(template, **_JINJA).render(
         title=title or (f"{inputs} → {outputs}" if inputs else outputs),
         info=info,
         method=summary.METHODS[info.method],
@@ -98,13 +94,13 @@ def write_report(
         fitted=wording.extent(fitted),
         tested=wording.extent(tested),
         reused=any(wording.share_samples(own, other) for own in fitted for other in tested),
-        settled=sum(record.with_history().u_before is not None for record in fitted) == len(fitted),
+        settled=all(record.with_history().u_before is not None for record in fitted),
         validation=validation,
         scores=wording.scores(validation.to_dataframe()),
         candidates=wording.candidates(info),
         compared=None if compared is None else wording.comparison(compared),
         diagnostics=wording.diagnostics(info),
-        summary=summary.summarise(post.contents, post.gain() if channels.inputs else None, [], prob),
+        summary=wording.overview(post, prob),
         draws=post.contents.draws,
         fingerprint=wording.fingerprint(fitted),
         versions=versions(),
@@ -120,28 +116,24 @@ def _follows(later: Data, earlier: Data) -> bool:
 
 
 def _pictures(post: Posterior, tested: list[Data], validation: Validation, **band: Any) -> dict[str, Any]:
-    from bayes_sysid.report import figures
-
-    fitted, channels = post.contents.data, post.channels
+    fitted = post.contents.data
+    channels = post.channels
     sequels = [next((later for later in tested if _follows(later, own)), None) for own in fitted[: figures.RECORDS]]
-    found: dict[str, Any] = {"in_time": [], "in_frequency": [], "shaded": any(each is not None for each in sequels)}
-    counts = (len(channels.outputs) * max(len(channels.inputs), 1), figures.PANELS), (len(fitted), figures.RECORDS)
-    abridged = any(count > most for count, most in (*counts, (len(tested), figures.RECORDS)))
-    found["limits"] = (figures.PANELS, figures.RECORDS) if abridged else None
+    pairs = len(channels.outputs) * max(len(channels.inputs), 1)
+    abridged = pairs > figures.PANELS or max(len(fitted), len(tested)) > figures.RECORDS
+    bode = post.frequency_response() if channels.inputs else None
 
     def side_by_side(*responses: Any) -> list[figures.Picture]:
         return [picture for row in zip(*(figures.bands(r, **band) for r in responses), strict=True) for picture in row]
 
-    with figures.house_style():
-        found["records"] = [
-            figures.signals(own, "The data", later) for own, later in zip(fitted, sequels, strict=False)
-        ]
-        if channels.inputs:
-            bode = post.frequency_response()
-            found["in_time"] = side_by_side(post.step(), post.impulse())
-            found["in_frequency"] = side_by_side(bode.magnitude, bode.phase)
-        found["spectra"] = figures.bands(post.noise_spectrum(), **band) if not channels.inputs else []
-        found["runs"] = [figures.bands(run, stretched=True, **band) for run in validation.runs[: figures.RECORDS]]
-        found["simulated"] = validation.runs[0].layout.name == "simulation"
-        found["residuals"] = figures.residuals(validation, fitted[0])
-    return found
+    return {
+        "limits": (figures.PANELS, figures.RECORDS) if abridged else None,
+        "shaded": any(each is not None for each in sequels),
+        "records": [figures.signals(own, "The data", later) for own, later in zip(fitted, sequels, strict=False)],
+        "in_time": side_by_side(post.step(), post.impulse()) if channels.inputs else [],
+        "in_frequency": [] if bode is None else side_by_side(bode.magnitude, bode.phase),
+        "spectra": [] if channels.inputs else figures.bands(post.noise_spectrum(), **band),
+        "runs": [figures.bands(run, stretched=True, **band) for run in validation.runs[: figures.RECORDS]],
+        "simulated": validation.runs[0].layout.name == "simulation",
+        "residuals": figures.residuals(validation, fitted[0]),
+    }

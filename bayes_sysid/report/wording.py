@@ -1,25 +1,27 @@
 """A posterior's figures as sentences and as the cells of tables."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from bayes_sysid.data.channels import Channels, split_unit
+from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior import summary
 from bayes_sysid.posterior.contents import FitInfo
-from bayes_sysid.support.text import rounded
+from bayes_sysid.result import Posterior
+from bayes_sysid.support.text import columns, rounded
 
-if TYPE_CHECKING:
-    import pandas as pd
+type Pairs = dict[tuple[str, str], pd.DataFrame]
 
 _CANDIDATES = 8  # of each output that are always listed
+_WEIGHT = 0.01  # from which a further candidate matters enough to be listed
+_OVERSHOOT = 2  # percent; less is not worth a word
+_IN_FULL = 1e7  # smaller numbers read better without an exponent
 _PROBE = 16  # samples that are too many to recur by chance
 _DIAGNOSTICS = {
     "effective_points": ("Effective points of the importance sampling", "25 or more"),
@@ -40,17 +42,27 @@ class Grid(NamedTuple):
     numeric: Sequence[int] = ()
     caption: str = ""
 
+    def as_text(self) -> str:
+        return "\n".join([self.caption, *columns([self.header, *self.rows])])
 
-def by_pair(table: pd.DataFrame, channels: Channels) -> dict[tuple[str, str], pd.DataFrame]:
+
+def overview(post: Posterior, prob: float) -> str:
+    """The summary without the notes, which are shown apart."""
+    return summary.summarise(post.contents, post.gain() if post.channels.inputs else None, [], prob)
+
+
+def by_pair(post: Posterior, prob: float) -> Pairs:
     """`Posterior.characteristics` for each (output, input), indexed by quantity alone."""
-    pairs = [(output, source) for output in channels.outputs for source in channels.inputs]
-    flat, size = table.set_axis(table.index.get_level_values("quantity")), len(table) // len(pairs)
-    return {pair: flat.iloc[size * index : size * (index + 1)] for index, pair in enumerate(pairs)}
+    if not (pairs := [(output, source) for output in post.channels.outputs for source in post.channels.inputs]):
+        return {}
+    table = post.characteristics(prob)
+    flat = table.set_axis(table.index.get_level_values("quantity"))
+    return {pair: flat.iloc[rows] for pair, rows in zip(pairs, np.split(np.arange(len(flat)), len(pairs)), strict=True)}
 
 
 def _plain(text: str) -> str:
     """1200 for 1.2e+03, and a true minus sign."""
-    return (f"{float(text):.0f}" if "e+" in text and abs(float(text)) < 1e7 else text).replace("-", "−")
+    return (f"{float(text):.0f}" if "e+" in text and abs(float(text)) < _IN_FULL else text).replace("-", "−")
 
 
 def _estimate(row: Any) -> list[str]:
@@ -76,17 +88,19 @@ def characteristics(output: str, source: str, table: pd.DataFrame, prob: float) 
 
 def effect(output: str, source: str, table: pd.DataFrame, prob: float) -> str:
     """What a step in one input does to one output."""
-    (y, y_unit), (u, u_unit) = split_unit(output), split_unit(source)
-    gain, settling, overshoot = table.loc["gain"], table.loc["settling time"], table.loc["overshoot"]
+    y, y_unit = split_unit(output)
+    u, u_unit = split_unit(source)
+    gain, settling, overshoot = (table.loc[name] for name in ("gain", "settling time", "overshoot"))
     median, low, high = _estimate(gain)
-    interval, amount = f"{100 * prob:g}% interval {low} to {high}", f"{median} {y_unit}".rstrip()
+    interval = f"{100 * prob:g}% interval {low} to {high}"
+    amount = f"{median} {y_unit}".rstrip()
     is_open = gain["lower"] <= 0 <= gain["upper"]
     if not math.isfinite(settling["upper" if is_open else "median"]):
         return f"{y} is not seen to settle after a step in {u}, so its gain describes no steady state."
     if is_open:
         return f"The data do not show whether {u} has a lasting effect on {y}: the gain has the {interval}."
-    swing = f", after an overshoot of {overshoot['median']:.0f}%" * bool(overshoot["lower"] >= 2)
-    unit = settling["unit"] + "s" * (settling["unit"] in ("sample", "time unit"))
+    swing = f", after an overshoot of {overshoot['median']:.0f}%" if overshoot["lower"] >= _OVERSHOOT else ""
+    unit = settling["unit"] + ("s" if settling["unit"] in ("sample", "time unit") else "")
     return (
         f"Raising {u} by 1 {u_unit or 'unit'} changes {y} by {amount} ({interval}). "
         f"It settles in about {_plain(format(settling['median'], '.2g'))} {unit}{swing}."
@@ -97,15 +111,15 @@ def _cell(value: Any) -> str:
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return "–"
     if isinstance(value, float):
-        return _plain(f"{value:.1f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}")
+        return _plain(f"{value:.1f}" if 100 <= abs(value) < _IN_FULL else f"{value:.3g}")
     return str(value)
 
 
-def scores(table: pd.DataFrame) -> Grid:
+def scores(table: pd.DataFrame, caption: str = "") -> Grid:
     """`Validation.to_dataframe`, with a column for each output."""
     names = list(map(str, table.dropna(axis=1, how="all")))
     rows = [[name[0].upper() + name[1:], *map(_cell, table[name])] for name in names]
-    return Grid(["Score", *table.index], rows, range(1, 1 + len(table)))
+    return Grid(["Score", *table.index], rows, range(1, 1 + len(table)), caption)
 
 
 def _heading(name: Any) -> str:
@@ -126,7 +140,7 @@ def candidates(info: FitInfo) -> list[Grid]:
     grids = []
     for output in dict.fromkeys(row["output"] for row in info.candidates):
         own = [row for row in info.candidates if row["output"] == output]
-        best = [row for place, row in enumerate(own) if place < _CANDIDATES or row["weight"] >= 0.01]
+        best = [row for place, row in enumerate(own) if place < _CANDIDATES or row["weight"] >= _WEIGHT]
         rows = [[row["description"], f"{row['weight']:.1%}", _cell(row["log_evidence"])] for row in best]
         caption = f"{split_unit(output)[0]}: {'the best' if len(best) < len(own) else 'all'} of {len(own)} candidates"
         grids.append(Grid(["Model", "Weight", "Log evidence"], rows, (1, 2), caption))
@@ -143,8 +157,8 @@ def diagnostics(info: FitInfo) -> Grid:
 
 def extent(records: Sequence[Data]) -> str:
     missing = sum(int(np.isnan(record.outputs).sum()) for record in records)
-    experiments = f" in {len(records)} experiments" * (len(records) > 1)
-    return f"{sum(map(len, records))} samples{experiments}" + f" (missing outputs: {missing})" * (missing > 0)
+    experiments = f" in {len(records)} experiments" if len(records) > 1 else ""
+    return f"{sum(map(len, records))} samples{experiments}" + (f" (missing outputs: {missing})" if missing else "")
 
 
 def fingerprint(records: Sequence[Data]) -> str:
@@ -159,9 +173,9 @@ def fingerprint(records: Sequence[Data]) -> str:
 def share_samples(first: Data, second: Data) -> bool:
     """Whether the two hold the same stretch of one experiment."""
     ends = [len(record.with_history()) for record in (first, second)]
-    start, stop = max(ends[0] - len(first), ends[1] - len(second)), min(ends)
-    own, other = (record.with_history().outputs[start:stop] for record in (first, second))
-    if start < stop and np.array_equal(own, other, equal_nan=True):
+    start = max(ends[0] - len(first), ends[1] - len(second))
+    own, other = (record.with_history().outputs[start : min(ends)] for record in (first, second))
+    if start < min(ends) and np.array_equal(own, other, equal_nan=True):
         return True
     # Wherever two stretches overlap, an end of one lies inside the other.
     return any(

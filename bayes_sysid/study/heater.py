@@ -1,10 +1,11 @@
 """The simulated record that the examples and the demo use."""
 
 import numpy as np
+import pandas as pd
 
 from bayes_sysid.data.record import Data
 from bayes_sysid.study.plant import Plant
-from bayes_sysid.support import limits
+from bayes_sysid.study.signals import as_length
 
 EXAMPLE_PLANT = Plant(B=[0, 0, 0.04, 0.024], F=[1, -1.5, 0.628], dt=0.5)
 """The system behind `example`: gain 0.5 °C per %, first response at lag 2."""
@@ -39,9 +40,7 @@ def example(samples: int = 400, seed: int = 0) -> Data:
     >>> bs.study.EXAMPLE_PLANT.impulse(4)
     array([0.   , 0.   , 0.04 , 0.084])
     """
-    import pandas as pd
-
-    total = _RUN_IN + limits.whole_number("samples", samples, 2, 10**8)
+    total = _RUN_IN + as_length(samples, 2)
     switching, noise = np.random.default_rng(seed).spawn(2)
     swing = np.repeat(np.where(switching.random(-(-total // _HOLD)) < 0.5, -5.0, 5.0), _HOLD)[:total]
     temperature = 20 + EXAMPLE_PLANT.simulate(swing)[_RUN_IN:] + noise.normal(0, 0.1, samples)

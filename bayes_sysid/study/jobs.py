@@ -1,15 +1,14 @@
 """Independent jobs, here or on an executor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Executor, Future, as_completed
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from bayes_sysid.data.record import Experiments
 from bayes_sysid.support.errors import ModelWarning, warn
-from bayes_sysid.support.progress import progress
+from bayes_sysid.support.progress import progress, waiting
 from bayes_sysid.support.threads import one_blas_thread
 
 
@@ -86,10 +85,10 @@ def work[K](
         with progress(description, total=len(jobs), show=show) as bar:
             for key, job in jobs.items():
                 if executor is None:
-                    keep(key, _on_one_thread(job))
+                    keep(key, _on_one_thread(job, show))
                     bar.update()
                 else:
-                    futures[executor.submit(_on_one_thread, job)] = key
+                    futures[executor.submit(_on_one_thread, job, show)] = key
             for future in as_completed(futures):
                 keep(futures[future], future.result())
                 bar.update()
@@ -101,7 +100,7 @@ def work[K](
     return True
 
 
-def _on_one_thread(job: Callable[[], Any]) -> Any:
+def _on_one_thread(job: Callable[[], Any], show: bool) -> Any:
     """The number of BLAS threads changes the rounding, so it is the same wherever a job runs."""
-    with one_blas_thread():
+    with one_blas_thread(), nullcontext() if show else waiting("", show=False):
         return job()

@@ -1,7 +1,5 @@
 """A known system: the truth of a simulation."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -29,7 +27,8 @@ class Plant:
     """
 
     def __init__(self, B: Any, F: Any = (1.0,), dt: float = 1.0) -> None:
-        self.B, self.F = np.array(B, dtype=float, ndmin=2), np.array(F, dtype=float, ndmin=2)
+        self.B = np.array(B, dtype=float, ndmin=2)
+        self.F = np.array(F, dtype=float, ndmin=2)
         if self.B.ndim != 2 or self.F.ndim != 2 or len(self.B) != len(self.F) or not self.B.size or not self.F.size:
             raise ValueError(f"B and F need one row for each section, not the shapes {self.B.shape}, {self.F.shape}.")
         if not (np.isfinite(self.B).all() and np.isfinite(self.F).all() and self.F[:, 0].all()):

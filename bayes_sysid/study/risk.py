@@ -1,7 +1,5 @@
 """The exact error of least-squares and regularised FIR estimates, for a known impulse response."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from bayes_sysid.solvers.regression import as_finite, check_rank, left_inverse, square_root
+from bayes_sysid.study.signals import as_vector
 from bayes_sysid.support import limits
 from bayes_sysid.support.progress import progress
 from bayes_sysid.support.threads import one_blas_thread
@@ -96,7 +95,9 @@ def risk(
     >>> bs.study.risk(g0, u, noise_std=0.1, gamma=np.logspace(-2, 2, 9)).mse.shape  # ridge regression
     (9,)
     """
-    g0, u, gammas = _vector(g0, "g0"), _vector(u, "u"), as_finite(gamma, "gamma")
+    g0 = as_vector(g0, "g0")
+    u = as_vector(u, "u")
+    gammas = as_finite(gamma, "gamma")
     if not 0 <= noise_std < np.inf:
         raise ValueError(f"noise_std must be zero or more, not {noise_std!r}.")
     if (gammas < 0).any():
@@ -114,7 +115,8 @@ def risk(
             return Risk(bias, covariance)
         U = linalg.toeplitz(np.r_[np.zeros(nk), u][: len(u)], np.zeros(nb))
         reduced = np.linalg.qr(np.c_[U, np.convolve(u, g0)[: len(u)]], mode="r")[:nb]
-        design, clean = reduced[:, :-1] @ L, reduced[:, -1]
+        design = reduced[:, :-1] @ L
+        clean = reduced[:, -1]
         if not gammas.all():
             check_rank(design, "lagged inputs", "Least squares has no unique solution: lower nb, or make gamma > 0.")
         for at in progress("Risk", np.ndindex(gammas.shape), gammas.size):
@@ -131,10 +133,3 @@ def _factor(K: Array, nb: int) -> Array:
         raise ValueError(f"K must have the shape (nb, nb) = ({nb}, {nb}), not {K.shape}.")
     R, order = linalg.qr(square_root(K, "K").T, mode="r", pivoting=True)
     return R.T[np.argsort(order)]
-
-
-def _vector(given: Any, name: str) -> Array:
-    values = as_finite(given, name)
-    if values.ndim != 1 or not values.size:
-        raise ValueError(f"{name} must be 1-D and not empty, and it has the shape {values.shape}.")
-    return values

@@ -1,15 +1,13 @@
 """Monte Carlo comparisons: every estimator on the same simulated records."""
 
-from __future__ import annotations
-
-import os
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_sysid.data.record import Data
 from bayes_sysid.study.checkpoint import Checkpoint
@@ -17,12 +15,10 @@ from bayes_sysid.study.jobs import as_function, attempt, work
 from bayes_sysid.study.scenario import Scenario
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import ModelWarning, warn
+from bayes_sysid.support.files import PathLike
 from bayes_sysid.support.types import Array
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_KEY = ("scenario", "record", "estimator")
+_TRIAL = ("scenario", "record", "estimator")
 SCORES = ("fit", "coverage", "time")
 _ENERGY = 0.9999  # past this share, the truth is so near zero that holding it says nothing about a band
 
@@ -36,7 +32,8 @@ def run(
     lags: int = 100,
     prob: float = 0.95,
     executor: Executor | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: PathLike | None = None,
+    key: Any = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
     """Apply each estimator to the same simulated records, and score its impulse response against the truth.
@@ -61,7 +58,9 @@ def run(
         Where the fits run, such as Dask's ``client.get_executor()``. By default here, one after another.
     checkpoint : path, optional
         A file that gets each row as it is finished. The same call resumes from it; only `records`, `executor` and
-        `progressbar` may change.
+        `progressbar` may change. A function is known by its name and the values bound to it, not by its code.
+    key : str, number, or list or dict of them, optional
+        What else defines the study, such as a version of your functions. A checkpoint with another key is refused.
     progressbar : bool, default True
 
     Returns
@@ -82,11 +81,10 @@ def run(
     >>> print(table["fit"].median().round(1))
     0.9
     """
-    import pandas as pd
-
     scenarios = {"study": scenarios} if isinstance(scenarios, Scenario) else scenarios
-    _check_names(estimators, "estimators", "{'TC': bs.FIR()}")
-    _check_names(scenarios, "scenarios", "{'short': bs.study.Scenario(samples=100)}")
+    for role, given, sample in (("estimators", estimators, "FIR"), ("scenarios", scenarios, "study.Scenario")):
+        if not isinstance(given, Mapping) or not given or not all(isinstance(name, str) for name in given):
+            raise TypeError(f"{role} must be a dict with strings as keys, and not empty, as in {{'a': bs.{sample}()}}.")
     if strangers := [name for name, scenario in scenarios.items() if not isinstance(scenario, Scenario)]:
         raise TypeError(f"The scenario {strangers[0]!r} must be a bs.study.Scenario.")
     fits = {name: as_function(estimator, f"The estimator {name!r}") for name, estimator in estimators.items()}
@@ -96,42 +94,36 @@ def run(
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, not {prob!r}.")
 
-    settings: dict[str, Any] = {"seed": seed, "lags": lags, "prob": prob}
+    settings: dict[str, Any] = {"seed": seed, "lags": lags, "prob": prob, "key": key}
     settings |= {f"estimator {name!r}": estimator for name, estimator in estimators.items()}
     settings |= {f"scenario {name!r}": scenario for name, scenario in scenarios.items()}
     file = None if checkpoint is None else Checkpoint(checkpoint, settings)
-    rows = {tuple(row[name] for name in _KEY): row for row in (file.rows if file else [])}
+    rows = {tuple(row[name] for name in _TRIAL): row for row in (file.rows if file else [])}
 
-    def keep(key: tuple[str, int, str], scores: dict[str, Any]) -> None:
-        rows[key] = dict(zip(_KEY, key, strict=True)) | scores
+    def keep(trial: tuple[str, int, str], scores: dict[str, Any]) -> None:
+        rows[trial] = dict(zip(_TRIAL, trial, strict=True)) | scores
         if file:
-            file.append(rows[key])
+            file.append(rows[trial])
 
-    keys = [(scenario, record, name) for scenario in scenarios for record in range(records) for name in estimators]
+    trials = [(scenario, record, name) for scenario in scenarios for record in range(records) for name in estimators]
     jobs = {
         (scenario, record, name): partial(_trial, fits[name], scenarios[scenario], [seed, record], lags, prob)
-        for scenario, record, name in keys
+        for scenario, record, name in trials
         if (scenario, record, name) not in rows
     }
     complete = work(jobs, keep, executor, "Study", progressbar)
 
-    table = pd.DataFrame([rows[key] for key in keys if key in rows], columns=[*_KEY, *SCORES, "error"])
+    table = pd.DataFrame([rows[trial] for trial in trials if trial in rows], columns=[*_TRIAL, *SCORES, "error"])
     table = table.astype({"record": int} | dict.fromkeys(SCORES, float))
     table.attrs["complete"] = complete
     if not complete:
         remedy = "The same call resumes." if file else "With checkpoint=, a study can be resumed."
-        warn(f"Interrupted: {len(table)} of {len(keys)} fits are finished. {remedy}", UserWarning)
+        warn(f"Interrupted: {len(table)} of {len(trials)} fits are finished. {remedy}", UserWarning)
     if len(failed := table[table["error"] != ""]):
         name, error = failed.iloc[0][["estimator", "error"]]
-        warn(
-            f"{len(failed)} of {len(table)} fits failed; see the column 'error'. First {name!r}: {error}", ModelWarning
-        )
+        count = f"{len(failed)} of {len(table)}"
+        warn(f"{count} fits failed; see the column 'error'. First {name!r}: {error}", ModelWarning)
     return table
-
-
-def _check_names(given: Any, name: str, example: str) -> None:
-    if not isinstance(given, Mapping) or not given or not all(isinstance(key, str) for key in given):
-        raise TypeError(f"{name} must be a dict with strings as keys, and not empty, as in {example}.")
 
 
 def _trial(fit: Callable[[Data], Any], scenario: Scenario, seed: list[int], lags: int, prob: float) -> dict[str, Any]:
@@ -142,27 +134,28 @@ def _trial(fit: Callable[[Data], Any], scenario: Scenario, seed: list[int], lags
         raise ValueError(f"The plant does not respond within lags={lags}. Raise it.")
     start = time.perf_counter()
     result, error = attempt(partial(fit, data))
-    seconds = time.perf_counter() - start
-    scores = None
+    row = {"fit": np.nan, "coverage": np.nan, "time": time.perf_counter() - start}
     if not error:
         scores, error = attempt(partial(_score, result, truth, prob))
-    return dict(zip(SCORES, (*(scores or (np.nan, np.nan)), seconds), strict=True)) | {"error": error}
+        row |= scores or {}
+    return row | {"error": error}
 
 
-def _score(result: Any, truth: Array, prob: float) -> tuple[float, float]:
-    """Fit and coverage."""
-    lags, coverage = len(truth), np.nan
+def _score(result: Any, truth: Array, prob: float) -> dict[str, float]:
+    lags = len(truth)
+    coverage = np.nan
     if hasattr(result, "impulse"):
         result = result.impulse(lags)
     if hasattr(result, "interval"):
         lower, upper = (_response(edge, lags) for edge in result.interval(prob))
         energy = np.cumsum(truth**2)
         alive = np.searchsorted(energy, _ENERGY * energy[-1]) + 1
-        coverage, result = float(np.mean(((lower <= truth) & (truth <= upper))[:alive])), result.mean
+        coverage = float(np.mean(((lower <= truth) & (truth <= upper))[:alive]))
+        result = result.mean
     estimate = _response(result, lags)
     if not np.isfinite(estimate).all():
         raise ValueError("The estimated impulse response is NaN or infinite.")
-    return float(1 - np.linalg.norm(truth - estimate) / np.linalg.norm(truth)), coverage
+    return {"fit": float(1 - np.linalg.norm(truth - estimate) / np.linalg.norm(truth)), "coverage": coverage}
 
 
 def _response(values: Any, lags: int) -> Array:

@@ -1,7 +1,5 @@
 """Random plants, and the conditions under which records are drawn from them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,11 +7,12 @@ import numpy as np
 
 from bayes_sysid.data.record import Data
 from bayes_sysid.study.plant import Plant
-from bayes_sysid.study.signals import Seed, add_noise, check_noise, white
+from bayes_sysid.study.signals import Seed, add_noise, as_length, check_noise, white
 from bayes_sysid.support import limits
 from bayes_sysid.support.types import Array
 
-_ATTEMPTS = 1000
+_ATTEMPTS = 1000  # a second's work; a rarer plant would not be typical of its order
+_OSCILLATING = 0.6  # the chance that two poles are a complex pair, so that both kinds are common
 
 
 def random_plant(order: int, seed: Seed = 0, *, oversampling: float = 10.0, max_radius: float = 0.95) -> Plant:
@@ -62,17 +61,16 @@ def random_plant(order: int, seed: Seed = 0, *, oversampling: float = 10.0, max_
 
 def _modes(order: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Poles p and residues r of the impulse response Re Σ r exp(p t): one entry stands for a complex pair."""
-    pairs = rng.binomial(order // 2, 0.6)
+    pairs = rng.binomial(order // 2, _OSCILLATING)
     oscillating = np.arange(order - pairs) < pairs
     decay, frequency = 0.1 * np.array([[10.0], [30.0]]) ** rng.random((2, order - pairs))
     real, imaginary = rng.standard_normal((2, order - pairs))
-    return -decay + 1j * frequency * oscillating, (real + 1j * imaginary * oscillating) * np.sqrt(
-        decay * (1 + oscillating)
-    )
+    scale = np.sqrt(decay * (1 + oscillating))  # gives each pole the same expected energy
+    return -decay + 1j * frequency * oscillating, (real + 1j * imaginary * oscillating) * scale
 
 
 def _bandwidth(poles: Array, residues: Array) -> float:
-    omega = np.r_[0, np.geomspace(1e-2, 1e2, 600)]
+    omega = np.r_[0, np.geomspace(1e-2, 1e2, 600)]  # well beyond the poles, in steps of 1.5%
     s = 1j * omega[:, None]
     gain = np.abs(np.sum(residues / (s - poles) + residues.conj() / (s - poles.conj()), axis=1))
     level = gain.max() / np.sqrt(2)
@@ -128,7 +126,7 @@ class Scenario:
     def __post_init__(self) -> None:
         if not isinstance(self.plant, Plant) and not callable(self.plant):
             limits.whole_number("plant, given as an order,", self.plant, 1, limits.ORDER)
-        limits.whole_number("samples", self.samples, 2, 10**8)
+        as_length(self.samples, 2)
         if not callable(self.input):
             raise TypeError(f"input must be a function such as bs.study.low_pass, not {self.input!r}.")
         check_noise(self.snr, self.colour)
@@ -136,10 +134,8 @@ class Scenario:
     def draw(self, seed: Seed = 0) -> tuple[Plant, Data]:
         """One plant and its record. The plant, the input and the noise each have their own random stream."""
         for_plant, for_input, for_past, for_noise = np.random.default_rng(seed).spawn(4)
-        if isinstance(self.plant, Plant):
-            plant = self.plant
-        else:
-            plant = self.plant(for_plant) if callable(self.plant) else random_plant(self.plant, for_plant)
+        given = self.plant(for_plant) if callable(self.plant) else self.plant
+        plant = given if isinstance(given, Plant) else random_plant(given, for_plant)
         u = self._input(for_input)
         # Whole records of the past, since the shape of a chirp or a multisine depends on its length.
         past = [] if self.at_rest else [self._input(for_past) for _ in range(-(-plant.memory() // self.samples))]

@@ -1,7 +1,5 @@
 """Test inputs of unit power, and noise. Bands are fractions of the Nyquist frequency."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,7 +30,7 @@ def white(samples: int, seed: Seed = 0) -> Array:
     >>> bs.study.white(3).round(2)
     array([ 0.13, -0.13,  0.64])
     """
-    return np.random.default_rng(seed).standard_normal(_length(samples))
+    return np.random.default_rng(seed).standard_normal(as_length(samples))
 
 
 def low_pass(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
@@ -62,7 +60,7 @@ def low_pass(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
     sections = butter(8, band, output="sos")
     run_in = int(25 / min(band, 1.001 - band))  # the filter rings longest near either end of the axis
     size = np.linalg.norm(sosfilt(sections, np.eye(1, run_in)[0]))
-    return sosfilt(sections, white(run_in + _length(samples), seed))[run_in:] / size
+    return sosfilt(sections, white(run_in + as_length(samples), seed))[run_in:] / size
 
 
 def prbs(samples: int, seed: Seed = 0, *, hold: int = 1) -> Array:
@@ -87,7 +85,7 @@ def prbs(samples: int, seed: Seed = 0, *, hold: int = 1) -> Array:
     """
     from scipy.signal import max_len_seq
 
-    values = -(-_length(samples) // limits.whole_number("hold", hold, 1, limits.RESPONSE_LENGTH))
+    values = -(-as_length(samples) // limits.whole_number("hold", hold, 1, limits.RESPONSE_LENGTH))
     bits = max(values.bit_length(), 2)
     state = np.random.default_rng(seed).integers(1, 2**bits) >> np.arange(bits) & 1
     return np.repeat(2.0 * max_len_seq(bits, state, values)[0] - 1, hold)[:samples]
@@ -114,14 +112,13 @@ def multisine(samples: int, seed: Seed = 0, *, band: float = 0.8, tones: int | N
     >>> bs.excitation_order(bs.study.multisine(200, tones=3))
     6
     """
-    highest = min(int(_band(band) * _length(samples) / 2 + 1e-9), (samples - 1) // 2)
+    highest = min(int(_band(band) * as_length(samples) / 2 + 1e-9), (samples - 1) // 2)
     if not highest:
         raise ValueError(f"No whole period of {samples} samples lies in the band {band:g}. Raise either.")
     tones = highest if tones is None else limits.whole_number("tones", tones, 1, highest)
     spectrum = np.zeros(samples // 2 + 1, dtype=complex)
-    spectrum[np.arange(1, tones + 1) * highest // tones] = np.exp(
-        2j * np.pi * np.random.default_rng(seed).random(tones)
-    )
+    phases = 2 * np.pi * np.random.default_rng(seed).random(tones)
+    spectrum[np.arange(1, tones + 1) * highest // tones] = np.exp(1j * phases)
     u = np.fft.irfft(spectrum, samples)
     return u / u.std()
 
@@ -146,7 +143,7 @@ def chirp(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
     >>> print(bs.study.chirp(1000).std().round(1))
     1.0
     """
-    phase = np.pi * _band(band) * np.arange(_length(samples)) ** 2 / (2 * samples)
+    phase = np.pi * _band(band) * np.arange(as_length(samples)) ** 2 / (2 * samples)
     return np.sqrt(2) * np.cos(phase + 2 * np.pi * np.random.default_rng(seed).random())
 
 
@@ -175,9 +172,7 @@ def add_noise(y: Any, snr: float, seed: Seed = 0, *, colour: Plant | None = None
     >>> round(clean.var() / (y - clean).var())
     10
     """
-    y = as_finite(y, "y")
-    if y.ndim != 1 or not y.size:
-        raise ValueError(f"y must have the shape (samples,), not {y.shape}.")
+    y = as_vector(y, "y")
     check_noise(snr, colour)
     colour = colour or Plant(B=[1])
     run_in = colour.memory()
@@ -193,8 +188,15 @@ def check_noise(snr: float, colour: Plant | None) -> None:
         raise ValueError(f"colour must be a filter other than zero, such as Plant(B=[1], F=[1, -0.9]), not {colour!r}.")
 
 
-def _length(samples: int) -> int:
-    return limits.whole_number("samples", samples, 1, 10**8)
+def as_length(samples: int, fewest: int = 1) -> int:
+    return limits.whole_number("samples", samples, fewest, 10**8)  # 800 MB a signal
+
+
+def as_vector(given: Any, name: str) -> Array:
+    values = as_finite(given, name)
+    if values.ndim != 1 or not values.size:
+        raise ValueError(f"{name} must be 1-D and not empty, and it has the shape {values.shape}.")
+    return values
 
 
 def _band(band: float) -> float:

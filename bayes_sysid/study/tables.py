@@ -1,13 +1,12 @@
 """Summaries of a study's table."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from bayes_sysid.study.runner import SCORES
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
 _LABELS = {"fit": "fit, 1 − ‖g₀ − ĝ‖ / ‖g₀‖", "coverage": "share of g₀ inside the band", "time": "time (s)"}
@@ -47,7 +46,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def boxplot(table: pd.DataFrame, score: str = "fit", *, floor: float | None = 0.0, ax: Any = None) -> Figure:
+def boxplot(table: pd.DataFrame, score: str = "fit", *, floor: float | None = 0.0, ax: Any = None) -> "Figure":
     """Box plots of a study: a panel for each scenario, and in it a box for each estimator.
 
     Parameters

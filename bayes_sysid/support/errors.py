@@ -1,10 +1,16 @@
 """What the package raises and warns."""
 
 import os
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from bayes_sysid.support.notes import Note
+
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_settings_lock = threading.RLock()
 
 
 class DataError(ValueError):
@@ -45,3 +51,18 @@ class ModelWarning(UserWarning):
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line."""
     warnings.warn(message, category, skip_file_prefixes=(_PACKAGE,))
+
+
+@contextmanager
+def ignoring(message: str = "", module: str = "") -> Iterator[None]:
+    """Ignore some warnings. Threads take turns, since the filters are the process's and one would restore another's."""
+    with _settings_lock, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message, module=module)
+        yield
+
+
+def as_note(message: str | BaseException, prefix: str = "") -> Note:
+    """The note that a message, error or warning holds, after `prefix`. Plain words have the kind ``""``."""
+    held = message.args[0] if isinstance(message, BaseException) and message.args else message
+    note = held if isinstance(held, Note) else Note("", str(message))
+    return Note(note.kind, prefix + note.text, note.remedy)

@@ -13,7 +13,8 @@ type PathLike = str | os.PathLike[str]
 
 def writable(path: PathLike) -> Path:
     """The file that writing to `path` would replace, with links followed. Raises OSError if that would fail."""
-    target, name = Path(os.path.realpath(Path(path).expanduser())), os.fspath(path)
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    name = os.fspath(path)
     if target.is_dir() or name.endswith(os.sep):
         raise IsADirectoryError(errno.EISDIR, "This is a folder. Give a file's name", name)
     if not target.parent.is_dir():

@@ -1,7 +1,5 @@
 """Values that are computed when they are first needed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -18,7 +16,7 @@ class Lazy[T]:
         self._make = make
 
     @staticmethod
-    def of[V](value: V) -> Lazy[V]:
+    def of[V](value: V) -> "Lazy[V]":
         return Lazy(lambda: value)
 
     @cached_property

@@ -1,22 +1,31 @@
-"""Progress bars that appear only when the wait is noticeable."""
+"""Progress bars that appear only when the wait is noticeable, and someone is there to see them."""
 
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from tqdm import tqdm
 
-_PATIENCE = 2.0  # seconds
+_PATIENCE = 2.0  # seconds; a shorter wait needs no explanation
+_REFRESH = 1.0  # seconds, the last digit of a clock
+_wanted = ContextVar("wanted", default=True)
+
+
+def is_watched() -> bool:
+    """Whether progress is wanted here, and standard error is a terminal or a notebook."""
+    is_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+    return _wanted.get() and (is_terminal or type(sys.stderr).__module__.startswith("ipykernel"))
 
 
 def progress(description: str, items: Iterable[Any] | None = None, total: int | None = None, show: bool = True) -> tqdm:
     """A bar on standard error, to iterate over or to use as a context manager."""
-    options = {"delay": _PATIENCE, "mininterval": 1, "leave": False, "disable": not show, "file": sys.stderr}
-    return tqdm(items, description, total, **options)
+    hidden = not (show and is_watched())
+    return tqdm(items, description, total, leave=False, mininterval=_REFRESH, disable=hidden, delay=_PATIENCE)
 
 
 @dataclass(eq=False)
@@ -33,55 +42,42 @@ class Clock:
 
     def show(self) -> None:
         if (elapsed := time.monotonic() - self.start) >= _PATIENCE:
-            text = f"{self.description}: {tqdm.format_interval(elapsed)}" + f", step {self.steps}" * bool(self.steps)
             if self.line is None:
-                self.line = tqdm(desc=text, bar_format="{desc}", leave=False, file=sys.stderr)
-            else:
-                self.line.set_description_str(text)
+                self.line = tqdm(bar_format="{desc}", leave=False)
+            step = f", step {self.steps}" if self.steps else ""
+            self.line.set_description_str(f"{self.description}: {tqdm.format_interval(elapsed)}{step}")
 
 
-class _Watch:
-    """One thread shows every clock, since starting one for each would slow a quick fit by 5%."""
-
-    def __init__(self) -> None:
-        self._clocks: list[Clock] = []
-        self._lock, self._thread = threading.Lock(), threading.Thread()
-
-    def add(self, clock: Clock) -> None:
-        with self._lock:
-            self._clocks.append(clock)
-            if not self._thread.is_alive():
-                self._thread = threading.Thread(target=self._run, daemon=True)
-                self._thread.start()
-
-    def remove(self, clock: Clock) -> None:
-        with self._lock:
-            self._clocks.remove(clock)
-            if clock.line is not None:
-                clock.line.close()
-
-    def _run(self) -> None:
-        while True:
-            time.sleep(1)
-            with self._lock:
-                if not self._clocks:
-                    self._thread = threading.Thread()
-                    return
-                for clock in self._clocks:
-                    clock.show()
+_lock = threading.Lock()
+_clocks: set[Clock] = set()
+_watch = threading.Thread()  # shows every clock, since starting a thread for each would slow a quick fit by 5%
 
 
-_watch = _Watch()
+def _show_clocks() -> None:
+    while True:
+        time.sleep(_REFRESH)
+        with _lock:
+            for clock in _clocks:
+                clock.show()
 
 
 @contextmanager
 def waiting(description: str, show: bool = True) -> Iterator[Clock]:
-    """Show the time that passes, and any steps that the clock is told of."""
+    """Show the time that passes, and any steps that the clock is told of. Without `show`, the block is silent."""
+    global _watch
     clock = Clock(description)
-    if show:
-        _watch.add(clock)
+    outside = _wanted.set(show and _wanted.get())
     try:
+        if is_watched():
+            with _lock:
+                _clocks.add(clock)
+                if not _watch.is_alive():
+                    _watch = threading.Thread(target=_show_clocks, daemon=True)
+                    _watch.start()
         yield clock
     finally:
-        if show:
-            _watch.remove(clock)
+        _wanted.reset(outside)
+        with _lock:
+            _clocks.discard(clock)
+        if clock.line is not None:
+            clock.line.close()

@@ -8,30 +8,38 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+_lock = threading.Lock()
+_limits: list[Any] = []  # the process's limit, once for each thread that relies on it
+_this_thread = threading.local()
+
 
 @cache
-def _libraries() -> list[Any]:
+def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """The BLAS libraries whose limit holds for the process, and those that have one for each thread."""
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller sees it)
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-_limited = threading.Lock()
+    blas = ThreadpoolController().select(user_api="blas")
+    own = blas.select(threading_layer="openmp", internal_api="mkl")  # either suffices
+    return blas.select(filepath=[each["filepath"] for each in blas.info() if each not in own.info()]), own
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Limit BLAS to one thread. The limit is process-wide, so only the first caller sets it, and restores it."""
-    if not _limited.acquire(blocking=False):
+    """Limit BLAS to one thread. Blocks may nest and overlap: the last to leave restores the user's setting."""
+    if getattr(_this_thread, "is_limited", False):
         yield
         return
-    before = []
+    shared, own = _libraries()
+    # OpenBLAS obeys only the thread that last set it, until that leaves a `with` block of threadpoolctl's.
+    with _lock, own.limit(limits=None):
+        _limits.append(_limits[0] if _limits else shared.limit(limits=1))
     try:
-        for library in _libraries():
-            before.append((library, library.num_threads))
-            library.set_num_threads(1)
-        yield
+        _this_thread.is_limited = True
+        with own.limit(limits=1):
+            yield
     finally:
-        for library, threads in before:
-            library.set_num_threads(threads)
-        _limited.release()
+        _this_thread.is_limited = False
+        with _lock, own.limit(limits=None):
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ from bayes_sysid.cli import choices, main
 from bayes_sysid.cli.arguments import build_parser
 from bayes_sysid.cli.messages import for_the_shell
 from tests.posteriors import INPUTS, OUTPUTS, TEST, TRAIN, awkward, fitted
+from tests.processes import environment, python
 
 RIG = "identify rig.csv --input heater --output temperature --time time"
 OE = RIG + " --model oe --nb 2 --nf 2 --nk 2 --method pem"
@@ -35,7 +37,7 @@ def run(capsys):
 
     def run(line):
         status, (out, err) = main(shlex.split(line)), capsys.readouterr()
-        return status, out, [line for line in err.splitlines() if "compiling" not in line]
+        return status, out, err.splitlines()
 
     return run
 
@@ -136,23 +138,99 @@ def test_an_input_is_not_overwritten_under_another_name(run):
     assert "would overwrite the input" in run(OE + " --save twin.csv")[2][0]
 
 
+def log(times, value="1.5"):
+    return "t;u;y\n" + "".join(f"{time};{row % 2};{value}\n" for row, time in enumerate(times))
+
+
 @pytest.mark.parametrize(
-    ("library", "shell"),
+    ("content", "options", "advice"),
     [
-        ("Pass decimal='.' or decimal=','.", "Pass --decimal '.' or --decimal ','."),
-        ("Pass dayfirst=True or dayfirst=False.", "Pass --dayfirst or --no-dayfirst."),
-        ("Pass time_format='%H:%M'.", "Pass --time-format '%H:%M'."),
-        ("Give dt= in place of time=.", "Give --dt in place of --time."),
-        ("the earlier input: u_before=[0, 5].", "the earlier input: --u-before 0 5."),
-        ("give its earlier value as u_before.", "give its earlier value as --u-before."),
-        ('Use method="pem".', "Use --method pem."),
-        ("Pass test= data, or one of ['aic'] as criterion=.", "Pass --test data, or one of ['aic'] as --criterion."),
-        ("The candidate OE(nb=2, nk=1) failed", "The candidate OE(nb=2, nk=1) failed"),
-        ("This record has dt=2, but 'time=x' has dt=1.", "This record has dt=2, but 'time=x' has dt=1."),
+        (log(range(9), "1,234"), "", "Pass --decimal . or --decimal ,"),
+        (log(range(9), "1,5"), "--decimal .", "the mark given in --decimal."),
+        (log(["01/02/2024", "02/02/2024"]), "", "Pass --dayfirst or --no-dayfirst."),
+        (log(["12:30", "12:31"]), "", "Pass --time-format %H:%M or"),
+        (log(["12:30", "12:31"]), "--time-format %Y", "as in --time-format '%d"),
+        (log([1]), "", "or give --dt in place of --time."),
+        (log(sorted(2 * [*range(9)])), "", "9 stamps repeat in all: they are coarser than the sampling. Give --dt"),
+        (log(int(1.5 * row) for row in range(41)), "", "is then 1.5. If so, give that period as --dt"),
+        (log([0, 1, 2, 3.45, 4, 5]), "", "If only the stamps are wrong, give --dt"),
+        (log([0, 1, 2, 900]), "", "give the parts as several files"),
+        (log([*range(30), *range(45, 70)]), "", "at most 10 are held. Fill in what was applied, or split"),
+        (log(range(9)), "--u-before 1 2", "Give that with --u-before."),
+        (log(range(9)), "--resample 2", "Give --resample a shorter period."),
+        (log(range(9)).replace("u", "ü"), "", "pass --encoding"),
+        ("\x01\x02", "", "pass --encoding utf-16-le"),
     ],
 )
-def test_messages_name_options(library, shell):
-    assert for_the_shell(library) == shell
+def test_the_readers_remedies_name_options(run, content, options, advice):
+    Path("log.csv").write_text(content, encoding="utf-8")
+    status, _, [line] = run(f"identify log.csv --input u --output y --time t {options}")
+    assert status == 1 and advice in line and "=" not in line
+
+
+def test_only_the_remedy_of_a_known_kind_changes():
+    plain = "There is no column 'time=x'. Use bs.OE with u_before."
+    assert for_the_shell(plain) == for_the_shell(ValueError(bs.Note("other", plain))) == plain
+    note = bs.Note("ambiguous_sheet", plain, "Pass sheet='A'.")
+    assert for_the_shell(bs.DataWarning(note)) == f"{plain} Choose one with --sheet."
+
+
+def test_the_verdict_names_options(run):
+    line = RIG + " --model fir --nb 2 --nk 2 --method pem --no-figure --json"
+    verdict = strict(run(line)[1])["validation"]["verdict"]
+    assert "another delay or --model auto." in verdict and "--noise arma" in verdict and "bs." not in verdict
+
+
+def test_only_a_missing_column_gets_the_hint_to_name_columns(run):
+    fitted("pem").save("post.nc")
+    Path("plan.csv").write_text("Heater (%),b\n1,2\nno column,3\n2,4\n")
+    assert "Name the columns" not in run("simulate post.nc plan.csv")[2][0]
+    assert "Name the columns" in run("simulate post.nc plan.csv --input valve")[2][0]
+
+
+INTERRUPTED_IMPORT = """
+import runpy, signal, sys
+class Finder:
+    def find_spec(self, name, *place):
+        if name == "numpy":
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                raise ImportError("as an extension module does") from None
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Finder())
+"""
+
+
+@pytest.mark.parametrize(
+    "start", ["runpy.run_module('bayes_sysid', run_name='__main__')", "from bayes_sysid.cli import main; exit(main())"]
+)
+def test_ctrl_c_during_import_gives_no_traceback(start):
+    assert python(INTERRUPTED_IMPORT + start, "demo", status=130).stderr == "\nbayes-sysid: interrupted\n"
+
+
+def test_sigterm_leaves_no_unfinished_file(run, monkeypatch):
+    def unhandled(*arguments):
+        os.remove("rig.csv")
+
+    monkeypatch.setattr(os, "fsync", lambda file: signal.raise_signal(signal.SIGTERM))
+    before = signal.signal(signal.SIGTERM, unhandled)
+    try:
+        assert run(OE + " --save rig.nc")[0] == 143
+        assert signal.getsignal(signal.SIGTERM) is unhandled
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert os.listdir() == ["rig.csv"]
+
+
+def test_a_reader_that_has_left_costs_no_file(run):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = RIG + " --model fir --nb 2 --method pem --report a.html --save a.nc --json a.json --figure a.svg"
+    command = [sys.executable, "-m", "bayes_sysid", *line.split()]
+    status = subprocess.call(command, stdout=writer, stderr=writer, env=environment())
+    os.close(writer)
+    assert (status, sorted(os.listdir())) == (0, ["a.html", "a.json", "a.nc", "a.svg", "rig.csv"])
 
 
 def test_ctrl_c_exits_with_130(run, monkeypatch):
@@ -215,9 +293,8 @@ def test_the_examples_in_the_help_are_valid(run, command):
 
 
 def test_the_module_runs_in_an_ascii_terminal_without_a_display(run):
-    environment = os.environ | {"PYTHONIOENCODING": "ascii", "MPLBACKEND": "TkAgg", "DISPLAY": ""}
-    environment["PYTHONPATH"] = str(Path(bs.__file__).parents[1])
-    done = subprocess.run([sys.executable, "-m", "bayes_sysid", *OE.split()], capture_output=True, env=environment)
+    variables = environment(PYTHONIOENCODING="ascii", MPLBACKEND="TkAgg", DISPLAY="")
+    done = subprocess.run([sys.executable, "-m", "bayes_sysid", *OE.split()], capture_output=True, env=variables)
     assert done.returncode == 0 and b"Wrote rig.png" in done.stdout
 
 

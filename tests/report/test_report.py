@@ -2,6 +2,9 @@
 
 import base64
 import os
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,7 +17,7 @@ from bs4 import BeautifulSoup
 
 import bayes_sysid as bs
 from bayes_sysid.plots.bands import Band, plot_bands
-from bayes_sysid.report import wording
+from bayes_sysid.report import figures, wording
 from tests.plants import record
 from tests.posteriors import INPUTS, KINDS, OUTPUTS, TEST, TRAIN, fitted
 
@@ -147,3 +150,38 @@ def test_delay_and_time_constant_are_the_plants(b, f, delay, constant):
     model = bs.FIR(nb=60, nk=1) if delay > 1 else bs.OE(nb=2, nf=2, nk=1)
     table = model.fit(record(samples=1000, b=b, f=f, std=0.001)).characteristics()["median"]
     assert table["delay"] == delay and table["time constant"] == pytest.approx(constant, rel=0.05)
+
+
+def test_reports_in_two_threads_leave_the_settings_as_they_were(monkeypatch):
+    post = fitted("pem")
+    inside = {"first": threading.Event(), "second": threading.Event()}
+    first_has_left = threading.Event()
+
+    def overlap(*arguments, **options):
+        """Let the second report enter after the first and leave after it, if it can."""
+        if not inside["first"].is_set():
+            inside["first"].set()
+            inside["second"].wait(1)
+        else:
+            inside["second"].set()
+            first_has_left.wait(60)
+        raise InterruptedError
+
+    monkeypatch.setattr(figures, "signals", overlap)
+    with matplotlib.rc_context({"font.size": 21}), ThreadPoolExecutor(2) as pool:
+        first = pool.submit(post.report, "first.html")
+        assert inside["first"].wait(60)
+        second = pool.submit(post.report, "second.html")
+        assert isinstance(first.exception(), InterruptedError)
+        first_has_left.set()
+        assert isinstance(second.exception(), InterruptedError)
+        assert matplotlib.rcParams["font.size"] == 21
+        assert not any("Glyph" in str(entry) for entry in warnings.filters)
+
+
+def test_a_validation_holds_its_findings_as_notes():
+    assert fitted("pem").validate(TEST).notes == []
+    with pytest.warns(bs.ModelWarning):
+        validation = bs.FIR(nb=2, nk=2).fit(TRAIN, "pem").validate(TEST)
+    assert {"missed_response", "residuals_not_white"} <= {note.kind for note in validation.notes}
+    assert validation.verdict.endswith(" ".join(validation.notes)) and not validation.passed

@@ -151,7 +151,15 @@ def test_failures_are_recorded_and_plotted():
     assert study.boxplot(table, "time").axes[0].get_xscale() == "log"
 
 
-def test_ctrl_c_keeps_the_finished_rows_and_the_same_call_resumes(monkeypatch):
+@pytest.fixture
+def ctrl_c():
+    """A process that was started in the background inherits an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_keeps_the_finished_rows_and_the_same_call_resumes(monkeypatch, ctrl_c):
     call = partial(study.run, {"counted": counted}, SCENARIOS)
     expected = call(4)
     CALLS.clear()
@@ -197,6 +205,8 @@ def with_order(nb):
     [
         ({"seed": 1}, "seed"),
         ({"prob": 0.5}, "prob"),
+        ({"lags": 50}, "lags"),
+        ({"key": "second try"}, "key"),
         ({"scenarios": study.Scenario(snr=3)}, "scenario 'study'"),
         ({"scenarios": study.Scenario(input=study.prbs)}, "scenario 'study'"),
         ({"estimators": {"a": Taps(6), "b": with_order(5)}}, "estimator 'a'"),
@@ -229,7 +239,7 @@ def guess(data):
     return [sum(name in {"a", "b", "c", "d"} for name in "ab")]
 study.run({"guess": guess}, study.Scenario(plant=study.EXAMPLE_PLANT), 1, checkpoint="study.jsonl")
 """
-    exec(script, {})
+    exec(script, {"__name__": "__main__"})
     assert capsys.readouterr().out == "called\n"
     script += "import sys; print({'matplotlib', 'scipy.signal', 'scipy.stats'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
@@ -287,19 +297,59 @@ def test_bad_input_is_explained(call, message):
         call()
 
 
-ORDERS = {"nb": 2}
+def guess(data, size=1.0):
+    return [0.0, size]
 
 
-def configured(data):
-    return next(bs.FIR(nb=ORDERS["nb"], nk=nk) for nk in [1]).fit(data, "pem")
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (guess, counted),
+        (partial(guess, size=1), partial(guess, size=2)),
+        (bs.FIR(nb=3), bs.FIR(nb=4)),
+        [bs.FIR(nb=2, kernel=bs.kernels.Fixed(np.diag([1, size]))) for size in (1, 2)],
+        [partial(bs.FIR(nb=2, noise=bs.noise.White(weights=np.full(200, size))).fit) for size in (1, 2)],
+    ],
+)
+def test_a_checkpoint_tells_estimators_apart(first, second):
+    call = partial(study.run, scenarios=study.Scenario(), records=1, checkpoint="study.jsonl")
+    assert_frame_equal(call({"a": first}), call({"a": first}))
+    with pytest.raises(ValueError, match="estimator 'a'"):
+        call({"a": second})
 
 
-def test_a_checkpoint_sees_settings_that_an_estimator_names(monkeypatch):
-    call = partial(study.run, {"configured": configured}, SCENARIOS, 1, checkpoint="study.jsonl")
-    call()
-    monkeypatch.setitem(ORDERS, "nb", 5)
-    with pytest.raises(ValueError, match="configured"):
-        call()
+def test_a_function_is_known_by_its_name_and_the_key(monkeypatch):
+    call = partial(study.run, {"guess": guess}, SCENARIOS, 1, checkpoint="study.jsonl")
+    expected = call(key={"version": 1})
+    monkeypatch.setattr(guess, "__code__", (lambda data, size: [0.0]).__code__)
+    assert_frame_equal(call(key={"version": 1}), expected)
+    with pytest.raises(ValueError, match="other settings: key"):
+        call(key={"version": 2})
+
+
+FIRST_FORMAT = (
+    """{"format": "bayes_sysid study 1", "settings": {"estimator 'fir'": "8d2fd7e40b60dd73", """
+    """"estimator 'guess'": "4bf3f73ce5fa1e56", "lags": "ad57366865126e55", "prob": "22fa3ce4995af8d9", """
+    """"scenario 'study'": "60e50bbc78a6a57b", "seed": "5feceb66ffc86f38"}}
+{"coverage": NaN, "error": "", "estimator": "guess", "fit": 0.5018, "record": 0, "scenario": "study", "time": 3.1e-06}
+{"coverage": 0.6, "error": "", "estimator": "fir", "fit": 0.9458, "record": 0, "scenario": "study", "time": 2.224}
+"""
+)
+
+
+def test_a_checkpoint_of_the_first_format_resumes():
+    Path("study.jsonl").write_text(FIRST_FORMAT)
+    binary = partial(study.Scenario, plant=2, input=partial(study.prbs, hold=2))
+    estimators = {"guess": guess, "fir": bs.FIR(nb=5)}
+    call = partial(study.run, estimators=estimators, scenarios=binary(), records=1, checkpoint="study.jsonl")
+    for change in ({"seed": 1}, {"scenarios": binary(snr=3)}, {"estimators": {"guess": guess}}):
+        with pytest.raises(ValueError, match="other settings"):
+            call(**change)
+    with pytest.warns(UserWarning, match="taken to be unchanged: estimator 'fir', estimator 'guess'"):
+        assert list(call()["fit"]) == [0.5018, 0.9458]
+    assert list(call(records=2)["time"][:2]) == [3.1e-06, 2.224]
+    with pytest.raises(ValueError, match="estimator 'fir'"):
+        call(estimators=estimators | {"fir": bs.FIR(nb=6)})
 
 
 def test_noise_is_no_copy_of_an_input_with_its_seed():

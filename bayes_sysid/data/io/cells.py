@@ -44,11 +44,9 @@ def is_word(cell: Any) -> bool:
 
 def decimal_mark(cells: Iterable[Any]) -> str | None:
     """The decimal mark that these cells show, or None if they show neither or both."""
-    shown: set[str] = set()
-    for cell in cells:
-        if isinstance(cell, str):
-            fitting = [mark for mark, pattern in _WRITTEN_WITH.items() if re.fullmatch(pattern, cell.strip())]
-            shown.update(fitting if len(fitting) == 1 else ())
+    texts = {cell.strip() for cell in cells if isinstance(cell, str)}
+    fitting = ([mark for mark, pattern in _WRITTEN_WITH.items() if re.fullmatch(pattern, text)] for text in texts)
+    shown = {marks[0] for marks in fitting if len(marks) == 1}
     return shown.pop() if len(shown) == 1 else None
 
 
@@ -86,8 +84,9 @@ def _parse(column: Column, text: Any, decimal: str | None, usual: str | None) ->
         raise column.refuse(neither.argmax(), ", which is not a number. Correct it, or empty it to mark it as missing.")
     mark = decimal or _own_mark(column, text, fits, usual)
     if not fits[mark].all():
-        problem = f", but the column's decimal mark is {mark!r}. Write all its numbers with the mark given in decimal=."
-        raise column.refuse(fits[mark].argmin(), problem)
+        problem = f", but the column's decimal mark is {mark!r}."
+        remedy = "Write all its numbers with the mark given in decimal=."
+        raise column.refuse(fits[mark].argmin(), problem, "mixed_decimals", remedy)
     text = text.str.replace(f"[{'.' if mark == ',' else ','}{_GROUPING}]", "", regex=True)
     for written, plain in ((",", "."), ("−", "-"), ("d", "e"), ("D", "e")):
         text = text.str.replace(written, plain)
@@ -98,6 +97,6 @@ def _own_mark(column: Column, text: Any, fits: dict[str, Array], usual: str | No
     if not (fits["."].all() and fits[","].all()):
         return max(fits, key=lambda mark: fits[mark].sum())
     if usual is None and (marked := text.str.contains("[.,]").to_numpy()).any():
-        problem = ", where the mark may set off decimals or thousands. Pass decimal='.' or decimal=','."
-        raise column.refuse(marked.argmax(), problem)
+        problem = ", where the mark may set off decimals or thousands."
+        raise column.refuse(marked.argmax(), problem, "ambiguous_decimal", "Pass decimal='.' or decimal=','.")
     return usual or "."

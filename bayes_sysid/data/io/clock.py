@@ -4,18 +4,15 @@ import numpy as np
 
 from bayes_sysid.data.io.tables import Column
 from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
 
-JITTER = 0.4
-"""How far a step may lie from a whole number of periods, in periods."""
-DRIFT = 0.05
-"""How far the rate over `_STRETCH` steps may differ from the record's."""
-_STRETCH = 50
-_FEW = 10
-_UNEVEN = (
-    "Samples must be evenly spaced: split the file where the rate changes, or put it on an even grid. "
-    "If only the stamps are wrong, give dt= in place of time=."
-)
+_JITTER = 0.4  # periods that a step may lie from a whole number of them; at 0.5 that number would be a guess
+_DRIFT = 0.05  # the share by which the rate may differ from the record's ...
+_STRETCH = 50  # ... over this many steps, in which jitter averages out
+_FEW = 10  # dropped samples that even the shortest record may have
+_AGREEMENT = 0.01  # between a given dt and the stamps': a period typed with three digits passes
+_ROUNDING = 1e-3  # the most by which a period is changed to make it short
 
 
 def place(times: Array, column: Column, dt: float | None) -> tuple[Array, float]:
@@ -32,52 +29,53 @@ def place(times: Array, column: Column, dt: float | None) -> tuple[Array, float]
         )
     moving = steps > 0
     if not moving.any():
-        raise column.refuse(0, ", and no other time follows. Choose the time column, or give dt= in place of time=.")
-    if (~moving).sum() > max(2, len(times) // 10):
-        raise column.refuse(
-            moving.argmin() + 1,
-            f" again, and {(~moving).sum()} stamps repeat in all: they are coarser than the sampling. "
-            "Give dt= in place of time=.",
-        )
+        remedy = "Choose the time column, or give dt= in place of time=."
+        raise column.refuse(0, ", and no other time follows.", "single_time", remedy)
+    if (repeats := (~moving).sum()) > max(2, len(times) // 10):  # more than a logger's hiccups
+        problem = f" again, and {repeats} stamps repeat in all: they are coarser than the sampling."
+        raise column.refuse(moving.argmin() + 1, problem, "coarse_stamps", "Give dt= in place of time=.")
     counts, period = _periods(steps, column)
-    if dt is not None and abs(dt / period - 1) > 0.01:
-        raise DataError(
-            f"dt={dt:g} was given, but {column.label} advances by {period:g}. Give only one of dt= and time=; "
-            "to change the period, use data.resample."
-        )
+    if dt is not None and abs(dt / period - 1) > _AGREEMENT:
+        text = f"dt={dt:g} was given, but {column.label} advances by {period:g}."
+        remedy = "Give only one of dt= and time=; to change the period, use data.resample."
+        raise DataError(Note("conflicting_dt", text, remedy))
     return np.concatenate([[0], np.cumsum(counts)]).astype(int), dt or period
 
 
 def _periods(steps: Array, column: Column) -> tuple[Array, float]:
     """The whole number of periods in each step, and the period."""
     typical = np.quantile(steps[steps > 0], 0.5, method="lower")
-    period = steps[np.abs(steps - typical) < 0.5 * typical].mean()
+    period = steps[np.abs(steps - typical) < 0.5 * typical].mean()  # of the single steps
     counts = np.where(steps > 0, np.maximum(np.rint(steps / period), 1), 0)
     if counts.sum() > 2 * len(steps) + _FEW:
-        raise column.refuse(
-            counts.argmax() + 1,
-            f", {counts.max():.0f} periods of {period:g} after the row before: most samples would be missing. "
-            "Correct the stamp, or split the file there and pass the parts as a list.",
-        )
+        problem = f", {counts.max():.0f} periods of {period:g} after the row before: most samples would be missing."
+        remedy = "Correct the stamp, or split the file there and pass the parts as a list."
+        raise column.refuse(counts.argmax() + 1, problem, "long_pause", remedy)
     doubled = np.flatnonzero(counts == 2)
-    if np.isin(steps, (1, 2)).all() and len(doubled) >= max(len(steps) // 5, 5) and np.ptp(np.diff(doubled)) <= 1:
-        raise column.refuse(
-            doubled[0] + 1,
-            f", and such double steps recur like clockwork: the stamps may be coarser than the sampling. If so, give "
-            f"dt={steps.mean():.3g} in place of time=. If samples were dropped, add their rows with empty outputs.",
-        )
+    are_many = len(doubled) >= max(len(steps) // 5, 5)  # too many to be evenly spaced by chance
+    if np.isin(steps, (1, 2)).all() and are_many and np.ptp(np.diff(doubled)) <= 1:
+        mean = f"{steps.mean():.3g}"
+        problem = ", and such double steps recur like clockwork: the stamps may be coarser than the sampling,"
+        problem += f" whose period is then {mean}."
+        remedy = f"If so, give dt={mean} in place of time=. If samples were dropped, add their rows with empty outputs."
+        raise column.refuse(doubled[0] + 1, problem, "double_steps", remedy)
     error = steps / period - counts
-    if (uneven := np.abs(error) > JITTER).any():
+    if (uneven := np.abs(error) > _JITTER).any():
         row = int(uneven.argmax())
-        raise column.refuse(row + 1, f", a step of {steps[row]:g} where {period:g} is usual. {_UNEVEN}")
+        raise _uneven(column, row + 1, f"a step of {steps[row]:g} where {period:g} is usual")
     stretch = min(_STRETCH, max(len(steps) // 3, 1))
     lag = np.concatenate([[0], np.cumsum(error)])
     drift = lag[stretch:] - lag[:-stretch]
-    if np.abs(drift).max() > DRIFT * stretch + JITTER:
-        row = int(np.abs(lag).argmax())
-        raise column.refuse(row, f", where the rate changes from its mean step of {period:g}. {_UNEVEN}")
+    if np.abs(drift).max() > _DRIFT * stretch + _JITTER:
+        raise _uneven(column, int(np.abs(lag).argmax()), f"where the rate changes from its mean step of {period:g}")
     period = steps.sum() / counts.sum()
-    return counts, _rounded(period, min(2 * np.abs(error).max() / counts.sum(), 1e-3) + 1e-12)
+    return counts, _rounded(period, min(2 * np.abs(error).max() / counts.sum(), _ROUNDING) + 1e-12)
+
+
+def _uneven(column: Column, row: int, finding: str) -> DataError:
+    rule = "Samples must be evenly spaced: split the file where the rate changes, or put it on an even grid."
+    remedy = "If only the stamps are wrong, give dt= in place of time=."
+    return column.refuse(row, f", {finding}. {rule}", "uneven_stamps", remedy)
 
 
 def _rounded(period: float, tolerance: float) -> float:

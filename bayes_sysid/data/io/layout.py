@@ -8,17 +8,17 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_sysid.data.io.cells import decimal_mark, is_value, is_word
 from bayes_sysid.data.io.tables import Column, Key, Table, locate, matches
 from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.notes import Note
 
-type Row = tuple[int, list[Any]]
-"""A row's number in the file, from 1, and its cells. An empty cell is ``""``."""
+type Row = tuple[int, list[Any]]  # its number in the file, from 1, and its cells; an empty cell is ""
 
-HEAD = 500
-"""The number of rows, empty ones aside, from which the layout is judged."""
-_FOOTER = 20
+HEAD = 500  # filled rows from which the layout is judged: far more than a logger's preamble
+_FOOTER = 20  # rows; more that begin with a word are damaged samples
 _UNIT = re.compile(r"[(\[].*[)\]]|[mµun]?s|sec|seconds|min|h|%|°.|deg.?|m?[VA]|k?W|K|m?bar|k?Pa|rpm")
 
 
@@ -33,16 +33,16 @@ class _Layout:
 
 def gather(rows: Iterable[Row], keys: Sequence[Key], separator: str | None = None) -> Table:
     """Keep the columns `keys` of the rows that hold samples. `separator` is None for a sheet."""
-    import pandas as pd
-
     filled = (row for row in rows if _is_filled(row[1]))
     head = list(islice(filled, HEAD))
     layout = _find_layout(head_cells := [cells for _, cells in head], keys, separator)
     positions = locate(keys, layout.names)
-    notes: list[str] = []
+    notes: list[Note] = []
     if layout.start == 1 and _is_numbered(head_cells):
-        notes.append("The first row, which counts from 0, is taken for the header. If it is a sample, add a header.")
-    numbers, kept = [], []
+        text = "The first row, which counts from 0, is taken for the header."
+        notes.append(Note("numbered_header", text, "If it is a sample, add a header."))
+    numbers = []
+    kept = []
     for number, cells in _samples(chain(head[layout.start :], filled), layout, separator, notes):
         numbers.append(number)
         kept.extend([cells[position] for position in positions])
@@ -54,7 +54,8 @@ def gather(rows: Iterable[Row], keys: Sequence[Key], separator: str | None = Non
         if len(layout.names) == 1:  # here an empty row is the only way to write an empty cell
             series = series.reindex(range(numbers[0], numbers[-1] + 1))
             if len(series) > len(numbers):
-                notes.append(f"Empty rows in the only column ({len(series) - len(numbers)}) count as missing samples.")
+                text = f"Empty rows in the only column ({len(series) - len(numbers)}) count as missing samples."
+                notes.append(Note("empty_rows", text))
         columns.append(Column(position, layout.names[position], series, np.array(series.index), layout.units[position]))
     body = [cell for _, cells in head[layout.start :] for cell in cells]
     # Programs that part their columns with commas or spaces do not group thousands with points.
@@ -90,7 +91,8 @@ def _find_layout(head: list[list[Any]], keys: Sequence[Key], separator: str | No
     ]
     width = Counter(len(cells) for cells in head[first:]).most_common(1)[0][0]
     if not labels and _is_numbered(head):
-        labels, first = [0], 1
+        labels = [0]
+        first = 1
     if not labels:
         while first and len(head[first - 1]) == width and is_value(cut[first - 1][0]):
             first -= 1
@@ -125,9 +127,8 @@ def _is_numbered(head: list[list[Any]]) -> bool:
     """Whether the first row is 0, 1, 2, ..., as pandas heads unnamed columns, and the last column has fractions."""
     top = [str(cell).strip() for cell in head[0]]
     skipped = int(top[0] == "")  # the index has no name
-    if len(top) - skipped < 2 or top[skipped:] != [str(i) for i in range(len(top) - skipped)]:
-        return False
-    return len(head) > 1 and not any(str(cells[-1]).strip().lstrip("-").isdigit() for cells in head[1:])
+    counts = len(top) - skipped > 1 and top[skipped:] == [str(i) for i in range(len(top) - skipped)]
+    return counts and len(head) > 1 and not any(str(cells[-1]).strip().lstrip("-").isdigit() for cells in head[1:])
 
 
 def _names(cells: list[Any], separator: str | None) -> list[str]:
@@ -144,7 +145,7 @@ def _names(cells: list[Any], separator: str | None) -> list[str]:
     return joined
 
 
-def _samples(rows: Iterable[Row], layout: _Layout, separator: str | None, notes: list[str]) -> Iterator[Row]:
+def _samples(rows: Iterable[Row], layout: _Layout, separator: str | None, notes: list[Note]) -> Iterator[Row]:
     """The rows at the table's width, without comments, repeated headers and a footer."""
     width = len(layout.names)
     held: list[Row] = []  # a footer, unless more samples follow
@@ -160,22 +161,20 @@ def _samples(rows: Iterable[Row], layout: _Layout, separator: str | None, notes:
             if is_word(lead) and len(held) < _FOOTER:
                 held.append((number, cells))
                 continue
-        if held:
-            yield from (_at_width(row, width, separator) for row in held)
-            held = []
-        yield (number, cells) if len(cells) == width else _at_width((number, cells), width, separator)
+        for row in (*held, (number, cells)):
+            yield row if len(row[1]) == width else _at_width(row, width, separator)
+        held.clear()
     if headers:
-        notes.append(
-            f"The header stands again in row {headers[0]} ({len(headers)} in all) and was skipped. "
-            "If another experiment starts there, read each from its own file."
-        )
+        text = f"The header stands again in row {headers[0]} ({len(headers)} in all) and was skipped."
+        notes.append(Note("repeated_header", text, "If another experiment starts there, read each from its own file."))
     if held:
-        notes.append(f"The rows from {held[0][0]} on, which begin with {held[0][1][0]!r}, were left out as a footer.")
+        text = f"The rows from {held[0][0]} on, which begin with {held[0][1][0]!r}, were left out as a footer."
+        notes.append(Note("footer", text))
 
 
 def _at_width(row: Row, width: int, separator: str | None) -> Row:
     number, cells = row
-    if len(cells) != width and (separator == " " or (separator and _is_filled(cells[width:]))):
+    if separator == " " or (separator and _is_filled(cells[width:])):
         raise DataError(
             f"Row {number} has {len(cells)} cells where the table has {width} columns: "
             f"{str(separator).join(cells)[:80]!r}. Give each row one cell for each column, with NaN for a gap, "

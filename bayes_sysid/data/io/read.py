@@ -10,13 +10,12 @@ import numpy as np
 
 from bayes_sysid.data import checks
 from bayes_sysid.data.channels import UNNAMED_TIME
-from bayes_sysid.data.io import clock, mending, sources, stamps
 from bayes_sysid.data.io.cells import as_numbers
-from bayes_sysid.data.io.tables import Column, Key
+from bayes_sysid.data.io.tables import Key
 from bayes_sysid.data.record import Data
 from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError, DataWarning, warn
-from bayes_sysid.support.types import Array
+from bayes_sysid.support.errors import DataError, DataWarning, as_note, warn
+from bayes_sysid.support.notes import Note
 
 
 def read(
@@ -67,7 +66,7 @@ def read(
     Returns
     -------
     Data
-        With the table's column names. Its `notes` list what was mended.
+        With the table's column names. Its `notes` hold a `Note` for each mend.
 
     Raises
     ------
@@ -92,6 +91,8 @@ def read(
     """
     import pandas as pd
 
+    from bayes_sysid.data.io import clock, mending, sources, stamps  # they load pandas too
+
     is_file = isinstance(source, str | os.PathLike)
     if not is_file and not isinstance(source, pd.DataFrame):
         raise DataError(f"read takes a path or a DataFrame, not {type(source).__name__}. For arrays, use bs.Data.")
@@ -106,30 +107,34 @@ def read(
     try:
         table = sources.read_file(path, keys, sheet, decimal, encoding) if path else sources.read_frame(source, keys)
         notes = list(table.notes)
-        signals, timing = table.columns[: len(u_keys + y_keys)], table.columns[len(u_keys + y_keys) :]
+        signals = table.columns[: len(u_keys + y_keys)]
+        timing = table.columns[len(u_keys + y_keys) :]
         if not timing and dt is None and table.stamps:
             timing = [table.stamps]
-        u_columns, y_columns = signals[: len(u_keys)], signals[len(u_keys) :]
+        u_columns = signals[: len(u_keys)]
+        y_columns = signals[len(u_keys) :]
         u, y = np.hsplit(np.column_stack([as_numbers(c, decimal, table.decimal) for c in signals]), [len(u_keys)])
         kept = mending.usable(u, y, signals, timing, notes)
-        u, y, rows = u[kept], y[kept], signals[0].rows[kept]
-        samples, unit = np.arange(len(rows)), None
+        rows = signals[0].rows[kept]
+        samples = np.arange(len(rows))
+        unit = None
         if timing:
             column = stamps.joined([c.take(kept) for c in timing])
             times, unit = stamps.as_times(column, decimal, table.decimal, dayfirst, time_format)
             samples, dt = clock.place(times, column, dt)
             if unit is None and stamps.are_day_numbers(times, dt, column):
-                notes.append(f"{column.label} seems to hold a spreadsheet's day numbers, so dt={dt:g} is in days.")
+                text = f"{column.label} seems to hold a spreadsheet's day numbers, so dt={dt:g} is in days."
+                notes.append(Note("day_numbers", text))
             unit = unit or UNNAMED_TIME
         if u_before is None:
-            u_before = mending.input_before(u, samples, rows, notes)
-        u, y = mending.on_grid(u, y, samples, rows, u_columns, notes)
-        u_named, y_named = _named(u, u_columns, inputs, "u"), _named(y, y_columns, outputs, "y")
-        y_named = np.full(len(u), np.nan) if y_named is None else y_named
+            u_before = mending.input_before(u[kept], samples, rows, notes)
+        u, y = mending.on_grid(u[kept], y[kept], samples, rows, u_columns, notes)
+        u_named = sources.named(u, u_columns, _is_list(inputs), "u") if u_keys else None
+        y_named = sources.named(y, y_columns, _is_list(outputs), "y") if y_keys else np.full(len(u), np.nan)
         data = Data(u=u_named, y=y_named, dt=dt or 1.0, u_before=u_before, time_unit=unit)
     except DataError as error:
-        raise DataError(f"{prefix}{error}") from error.__cause__
-    data.notes = tuple(prefix + note for note in notes)
+        raise DataError(as_note(error, prefix)) from error.__cause__
+    data.notes = tuple(as_note(note, prefix) for note in notes)
     for note in data.notes:
         warn(note, DataWarning)
     return data
@@ -146,16 +151,3 @@ def _keys(role: str, given: Any, fewest: int, most: int) -> list[Key]:
 
 def _is_list(given: Any) -> bool:
     return isinstance(given, Iterable) and not isinstance(given, str)
-
-
-def _named(values: Array, columns: Sequence[Column], asked: Any, symbol: str) -> Any:
-    """The signals as a DataFrame if they were asked for by a list, else as a Series."""
-    import pandas as pd
-
-    if not columns:
-        return None
-    if not _is_list(asked):
-        return pd.Series(values[:, 0], name=columns[0].name or symbol)
-    names = [column.name or f"{symbol}{i}" for i, column in enumerate(columns, 1)]
-    distinct = [f"{n} {c.position}" if names.count(n) > 1 else n for n, c in zip(names, columns, strict=True)]
-    return pd.DataFrame(values, columns=distinct)

@@ -1,22 +1,22 @@
-"""Each kind of file, and DataFrames, to a table."""
+"""Each kind of file, and DataFrames, to a table, and signals back to pandas."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_sysid.data.io.cells import decimal_mark
 from bayes_sysid.data.io.layout import HEAD, Row, gather
 from bayes_sysid.data.io.tables import Column, Key, Table, locate
 from bayes_sysid.data.io.text import read_text
-from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.errors import DataError, as_note, ignoring
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
 
-_MOST_COLUMNS = 1000
-"""A wider matrix in a .mat file is not a set of signals."""
+_MOST_COLUMNS = 1000  # a wider matrix in a .mat file is not a set of signals
 
 
 def read_file(path: Path, keys: Sequence[Key], sheet: Key | None, decimal: str | None, encoding: str | None) -> Table:
@@ -28,8 +28,6 @@ def read_file(path: Path, keys: Sequence[Key], sheet: Key | None, decimal: str |
         case ".xlsx" | ".xlsm":
             return _read_workbook(path, keys, sheet)
         case ".parquet" | ".pq":
-            import pandas as pd
-
             with _parsing("Parquet"):
                 frame = pd.read_parquet(path)
             return read_frame(frame, keys)
@@ -52,8 +50,6 @@ def _parsing(kind: str) -> Iterator[None]:
 
 def read_frame(frame: Any, keys: Sequence[Key]) -> Table:
     """The columns `keys` of a DataFrame. Its index counts as one more column, after the last."""
-    import pandas as pd
-
     labels = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.columns]
     names = [label.strip() if isinstance(label, str) else "" for label in labels]
     indexed = frame.index.nlevels == 1 and (frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex))
@@ -73,40 +69,49 @@ def read_frame(frame: Any, keys: Sequence[Key]) -> Table:
     return Table([column(i) for i in locate(keys, names)], mark, stamps=stamps)
 
 
+def named(values: Array, columns: Sequence[Column], has_axis: bool, symbol: str) -> pd.DataFrame | pd.Series:
+    """Signals under their columns' names, as `Data` takes them."""
+    if not has_axis:
+        return pd.Series(values[:, 0], name=columns[0].name or symbol)
+    names = [column.name or f"{symbol}{i}" for i, column in enumerate(columns, 1)]
+    distinct = [f"{n} {c.position}" if names.count(n) > 1 else n for n, c in zip(names, columns, strict=True)]
+    return pd.DataFrame(values, columns=distinct)
+
+
 def _read_workbook(path: Path, keys: Sequence[Key], sheet: Key | None) -> Table:
     from openpyxl import load_workbook
 
-    with _parsing("xlsx"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, never about values
-        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-            sheets = book.worksheets
-            titles = [page.title for page in sheets]
-            if sheet is not None:
-                if sheet not in titles and sheet not in range(len(titles)):
-                    raise DataError(f"There is no sheet {sheet!r}. Choose from {titles}, or give a position from 0.")
-                sheets = [sheets[titles.index(sheet) if isinstance(sheet, str) else sheet]]
-            tables, failures = {}, {}
-            for page in sheets:
-                try:
-                    tables[page.title] = gather(_sheet_rows(page), keys)
-                except DataError as error:
-                    failures[page.title] = error
+    tables = {}
+    failures = []
+    with (
+        _parsing("xlsx"),
+        ignoring(module="openpyxl"),  # it warns of styles and extensions, never of values
+        closing(load_workbook(path, read_only=True, data_only=True)) as book,
+    ):
+        titles = [page.title for page in book.worksheets]
+        if sheet is not None and sheet not in titles and sheet not in range(len(titles)):
+            raise DataError(f"There is no sheet {sheet!r}. Choose from {titles}, or give a position from 0.")
+        for title in titles if sheet is None else [sheet if isinstance(sheet, str) else titles[sheet]]:
+            try:
+                tables[title] = gather(_sheet_rows(book[title]), keys)
+            except DataError as error:
+                failures.append(as_note(error, f"Sheet {title!r}: "))
     if len(tables) > 1:
-        raise DataError(f"The sheets {list(tables)} all have these columns. Pass sheet={next(iter(tables))!r}.")
+        text = f"The sheets {list(tables)} all have these columns."
+        raise DataError(Note("ambiguous_sheet", text, f"Pass sheet={next(iter(tables))!r}."))
     if not tables:
-        raise DataError(" ".join(f"Sheet {title!r}: {error}" for title, error in failures.items()))
+        chief = max(failures, key=lambda note: (bool(note.remedy), bool(note.kind)), default=Note("", ""))
+        raise DataError(Note(chief.kind, " ".join(note.text for note in failures), chief.remedy))
     return tables.popitem()[1]
 
 
 def _sheet_rows(page: Any) -> Iterator[Row]:
     page.reset_dimensions()  # some programs store a wrong size
-    for number, cells in enumerate(page.iter_rows(values_only=True), 1):
-        yield number, ["" if cell is None else cell for cell in cells]
+    return enumerate((["" if cell is None else cell for cell in cells] for cells in page.values), 1)
 
 
 def _read_matlab(path: Path, keys: Sequence[Key]) -> Table:
     import h5py
-    import pandas as pd
     from scipy.io import loadmat
 
     with _parsing("MATLAB"):
@@ -117,10 +122,8 @@ def _read_matlab(path: Path, keys: Sequence[Key]) -> Table:
             signals = list(_signals("", loadmat(path, simplify_cells=True)))
     if not signals:
         raise DataError("There are no numeric vectors in it. Save tables and iddata objects as plain arrays.")
-    columns = []
-    for i in locate(keys, [name for name, _ in signals]):
-        name, values = signals[i]
-        columns.append(Column(i, name, pd.Series(values), np.arange(1, len(values) + 1)))
+    names, vectors = zip(*signals, strict=True)
+    columns = [Column(i, names[i], pd.Series(vectors[i]), 1 + np.arange(len(vectors[i]))) for i in locate(keys, names)]
     if len({len(column.rows) for column in columns}) > 1:
         lengths = ", ".join(f"{column.label} has {len(column.rows)}" for column in columns)
         raise DataError(f"The variables differ in length: {lengths}. Choose signals that were sampled together.")

@@ -7,6 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.io.cells import NUMBER, as_numbers, as_text
@@ -14,6 +17,8 @@ from bayes_sysid.data.io.tables import Column
 from bayes_sysid.support.types import Array
 
 _DAY = 86400.0
+_CENTURY = (36526, 73051)  # a spreadsheet's day numbers of 2000 and 2100
+_PROBE = 9  # cells that tell numbers from stamps, by a majority
 _PARTS = (
     r"^(?P<date>.*?)[T_, ]*(?:(?P<hour>\d+):(?P<minute>\d\d)(?::(?P<second>\d\d))?(?:[.,](?P<fraction>\d+))?"
     r"\s*(?P<half>[AaPp][Mm])?\s*(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<ahead>\d\d):?(?P<further>\d\d)?)?)?$"
@@ -21,7 +26,6 @@ _PARTS = (
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d\d|\d{4})")
 _UNIT_SUFFIX = re.compile(r".+[_/ ](ns|us|µs|ms|s|secs?|seconds|min|minutes|h|hours|days)", re.IGNORECASE)
-_UNREADABLE = ", which is not a time. Correct it, or give its form as in time_format='%d.%m.%Y %H:%M:%S'."
 
 
 def joined(columns: Sequence[Column]) -> Column:
@@ -36,8 +40,6 @@ def as_times(
     column: Column, decimal: str | None, usual: str | None, dayfirst: bool | None, time_format: str | None
 ) -> tuple[Array, str | None]:
     """The time of each row, NaN where it has none, and its unit if the table tells it."""
-    import pandas as pd
-
     cells = column.cells
     if cells.dtype.kind in "mM":
         return _elapsed(cells), "s"
@@ -50,19 +52,18 @@ def as_times(
             times = _elapsed(pd.to_datetime(text, format=time_format, errors="coerce", utc=True))
         except (ValueError, re.error) as error:
             raise column.refuse(0, f", and time_format cannot read it: {error}") from None
-    elif 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in text.dropna()[:9]) >= min(text.count(), 9):
+    elif 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in text.dropna()[:_PROBE]) >= min(text.count(), _PROBE):
         return as_numbers(column, decimal, usual), _unit(column)
     else:
         times = _parse(column, text, dayfirst)
     if (unread := np.isnan(times) & text.notna().to_numpy()).any():
-        raise column.refuse(unread.argmax(), _UNREADABLE)
+        remedy = "Correct it, or give its form as in time_format='%d.%m.%Y %H:%M:%S'."
+        raise column.refuse(unread.argmax(), ", which is not a time.", "unreadable_time", remedy)
     return times, "s"
 
 
 def _compact_form(cells: Any) -> str | None:
     """Of stamps such as 20240301 or 20240301120000, which would pass for numbers that jump at each month or minute."""
-    import pandas as pd
-
     form = _COMPACT.get(len(first := str(cells.iloc[0]).strip()))
     if not form or not first.isdigit() or not first.startswith(("19", "20")):
         return None
@@ -72,7 +73,7 @@ def _compact_form(cells: Any) -> str | None:
 def are_day_numbers(times: Array, dt: float, column: Column) -> bool:
     """Whether plain numbers look like the dates of this century as a spreadsheet stores them."""
     whole_seconds = dt < 1 and abs(dt * _DAY / max(round(dt * _DAY), 1) - 1) < 1e-3 and dt != round(dt, 3)
-    return bool(36526 <= times[0] <= times[-1] < 73051 and (whole_seconds or "dat" in column.name.lower()))
+    return bool(_CENTURY[0] <= times[0] <= times[-1] < _CENTURY[1] and (whole_seconds or "dat" in column.name.lower()))
 
 
 def _unit(column: Column) -> str | None:
@@ -97,8 +98,6 @@ def _elapsed(stamps: Any) -> Array:
 
 
 def _parse(column: Column, text: Any, dayfirst: bool | None) -> Array:
-    import pandas as pd
-
     if re.match(r"\d{4}", text.dropna().iloc[0]):
         stamps = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
         if stamps.count() == text.count():
@@ -112,16 +111,13 @@ def _parse(column: Column, text: Any, dayfirst: bool | None) -> Array:
     # Without a date or a third field, 12:30 may be hours and minutes, or minutes and seconds.
     short = (parts["second"].isna() & parts["half"].isna() & parts["hour"].notna()).to_numpy()
     if (unclear := short & parts["fraction"].isna().to_numpy()).any():
-        problem = ", which may be hours or minutes. Pass time_format='%H:%M' or time_format='%M:%S'."
-        raise column.refuse(unclear.argmax(), problem)
+        remedy = "Pass time_format='%H:%M' or time_format='%M:%S'."
+        raise column.refuse(unclear.argmax(), ", which may be hours or minutes.", "ambiguous_time", remedy)
     clock[parts["date"].notna().to_numpy()] = np.nan
     return _past_midnight(clock)
 
 
 def _split(text: Any) -> Any:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     # Unlike Series.str.extract, this does not loop in Python.
     found = pc.extract_regex(pa.chunked_array(pa.array(text.str.replace("\u202f", " "))), _PARTS)
     parts = pa.Table.from_struct_array(found).to_pandas()
@@ -132,10 +128,10 @@ def _time_of_day(parts: Any) -> Array:
     def number(cells: Any, absent: float = 0.0) -> Array:
         return cells.astype("float64[pyarrow]").to_numpy(dtype=float, na_value=absent)
 
-    hour, minute = number(parts["hour"], np.nan), number(parts["minute"])
+    hour = number(parts["hour"], np.nan)
     hour = np.where(parts["half"].notna(), hour % 12 + 12 * (parts["half"].str.lower() == "pm").to_numpy(), hour)
     zone = np.where(parts["sign"] == "-", -60, 60) * (60 * number(parts["ahead"]) + number(parts["further"]))
-    whole = 60 * hour + minute
+    whole = 60 * hour + number(parts["minute"])
     # In 12:30.5 the fraction shows that the last field counts seconds.
     whole = np.where(parts["second"].isna() & parts["fraction"].notna(), whole, 60 * whole + number(parts["second"]))
     return whole + number("0." + parts["fraction"]) - zone
@@ -144,15 +140,14 @@ def _time_of_day(parts: Any) -> Array:
 def _past_midnight(clock: Array) -> Array:
     """Add a day wherever a time of day falls from the last hour to the first."""
     known = np.flatnonzero(~np.isnan(clock))
-    before, after = clock[known[:-1]], clock[known[1:]]
+    before = clock[known[:-1]]
+    after = clock[known[1:]]
     clock[known[1:]] += _DAY * np.cumsum((before >= _DAY - 3600) & (before < _DAY) & (after < 3600))
     return clock
 
 
 def _dates(column: Column, dates: Any, dayfirst: bool | None) -> Array:
     """Seconds from the earliest date to each. Day and month must be told apart only where it changes the result."""
-    import pandas as pd
-
     codes, distinct = pd.factorize(dates)
 
     def reading(form: str) -> Array:
@@ -166,10 +161,10 @@ def _dates(column: Column, dates: Any, dayfirst: bool | None) -> Array:
     day_first, month_first = map(reading, forms)
     if dayfirst is not None:
         return day_first if dayfirst else month_first
-    unread = np.isnan(day_first).sum(), np.isnan(month_first).sum()
-    if unread[0] != unread[1] or form[1] == ".":  # dates with points begin with the day
-        return day_first if unread[0] <= unread[1] else month_first
+    lead = np.isnan(month_first).sum() - np.isnan(day_first).sum()  # in dates that can be read
+    if lead or form[1] == ".":  # dates with points begin with the day
+        return day_first if lead >= 0 else month_first
     if (differing := np.abs(day_first - month_first) > 0).any():
-        problem = ", which may begin with the day or the month. Pass dayfirst=True or dayfirst=False."
-        raise column.refuse(differing.argmax(), problem)
+        problem = ", which may begin with the day or the month."
+        raise column.refuse(differing.argmax(), problem, "ambiguous_date", "Pass dayfirst=True or dayfirst=False.")
     return day_first

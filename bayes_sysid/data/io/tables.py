@@ -3,18 +3,20 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
 
-type Key = str | int
-"""A column's name, or its position from 0."""
+type Key = str | int  # a column's name, or its position from 0
 
-_LISTED = 40
+_LISTED = 40  # names in a message: about four lines
+_plain = partial(unicodedata.normalize, "NFKC")
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,10 @@ class Column:
     def take(self, indices: Array) -> "Column":
         return replace(self, cells=self.cells.iloc[indices].reset_index(drop=True), rows=self.rows[indices])
 
-    def refuse(self, index: int | np.integer, problem: str) -> DataError:
-        """The error for one cell."""
-        return DataError(f"Row {self.rows[index]} has {str(self.cells.iloc[index]).strip()!r} in {self.label}{problem}")
+    def refuse(self, index: int | np.integer, problem: str, kind: str = "", remedy: str = "") -> DataError:
+        """The error for one cell. A remedy that names an argument stands apart, and needs a kind."""
+        cell = str(self.cells.iloc[index]).strip()
+        return DataError(Note(kind, f"Row {self.rows[index]} has {cell!r} in {self.label}{problem}", remedy))
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,8 @@ class Table:
 
     columns: list[Column]
     decimal: str | None = None
-    notes: list[str] = field(default_factory=list)
-    stamps: Column | None = None
-    """An index of dates or durations."""
+    notes: list[Note] = field(default_factory=list)
+    stamps: Column | None = None  # an index of dates or durations
 
 
 def matches(key: str, names: Sequence[str]) -> list[int]:
@@ -58,10 +60,6 @@ def matches(key: str, names: Sequence[str]) -> list[int]:
         or [i for i, name in enumerate(names) if _fold(name) == folded]
         or [i for i, name in enumerate(names) if _fold(split_unit(_plain(name))[0]) == folded]
     )
-
-
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFKC", name)
 
 
 def _fold(name: str) -> str:
@@ -78,20 +76,18 @@ def locate(keys: Sequence[Key], names: Sequence[str]) -> list[int]:
 
 
 def _position(key: Key, names: Sequence[str]) -> int:
-    if not isinstance(key, str):
-        if not 0 <= key < len(names):
-            raise DataError(f"There is no column {key}. Positions run from 0 to {len(names) - 1}.")
-        return key
-    found = matches(key, names)
+    found = matches(key, names) if isinstance(key, str) else [key] if 0 <= key < len(names) else []
     if len(found) == 1:
         return found[0]
     if found:
         choices = ", ".join(f"{i} ({names[i]!r})" for i in found)
         raise DataError(f"{key!r} matches the columns {choices}. Choose one by its position.")
+    if not isinstance(key, str):
+        raise DataError(Note("no_column", f"There is no column {key}. Positions run from 0 to {len(names) - 1}."))
     if not any(names):
-        raise DataError(
-            f"There is no column {key!r}: the table has no header. Give positions from 0 to {len(names) - 1}."
-        )
-    listed = ", ".join(repr(name) for name in names[:_LISTED]) + ", ..." * (len(names) > _LISTED)
-    garbled = "" if listed.isascii() else " If the names look garbled, pass encoding=, such as 'cp1251'."
-    raise DataError(f"There is no column {key!r}. Choose from {listed}, or give a position from 0.{garbled}")
+        text = f"There is no column {key!r}: the table has no header. Give positions from 0 to {len(names) - 1}."
+        raise DataError(Note("no_column", text))
+    listed = ", ".join(map(repr, names[:_LISTED])) + (", ..." if len(names) > _LISTED else "")
+    text = f"There is no column {key!r}. Choose from {listed}, or give a position from 0."
+    remedy = "" if listed.isascii() else "If the names look garbled, pass encoding=, such as 'cp1251'."
+    raise DataError(Note("no_column", text, remedy))

@@ -395,3 +395,13 @@ def test_compact_stamps_pass_the_end_of_a_month_or_a_minute():
 def test_whole_seconds_on_another_period_are_not_dropped_samples(period):
     with pytest.raises(bs.DataError, match=f"coarser than the sampling.*dt={period:.1f}"):
         timed((period * np.arange(61)).astype(int))
+
+
+def test_every_mend_is_a_note_with_a_kind_and_the_name_of_the_file():
+    rows = ["t,u,y", "0,0,1", "0,5,1", "1,,2", "t,u,y", "2,5,3", "4,5,4", "5,5,5", "end,of,log"]
+    Path("log.csv").write_text("\n".join(rows))
+    with pytest.warns(bs.DataWarning) as caught:
+        data = bs.read("log.csv", inputs="u", outputs="y", time="t")
+    kinds = ["repeated_header", "footer", "step_at_start", "repeated_stamp", "dropped_samples", "held_input"]
+    assert [note.kind for note in data.notes] == [warning.message.args[0].kind for warning in caught] == kinds
+    assert all(note.text.startswith("log.csv: ") for note in data.notes)

@@ -1,0 +1,35 @@
+"""The public names, which ``__init__.py`` imports when they are first used."""
+
+from . import kernels as kernels
+from . import noise as noise
+from . import study as study
+from .data.io.read import read as read
+from .data.record import Data as Data
+from .models.base import Model as Model
+from .models.families import AR as AR
+from .models.families import ARMA as ARMA
+from .models.families import ARMAX as ARMAX
+from .models.families import ARX as ARX
+from .models.families import BJ as BJ
+from .models.families import OE as OE
+from .models.fir import FIR as FIR
+from .models.greybox import GreyBox as GreyBox
+from .models.methods import CV as CV
+from .models.methods import IV as IV
+from .models.methods import PEM as PEM
+from .models.polynomial import Polynomial as Polynomial
+from .models.statespace import StateSpace as StateSpace
+from .posterior.response import FrequencyResponse as FrequencyResponse
+from .posterior.response import Response as Response
+from .posterior.roots import Roots as Roots
+from .posterior.validation import Validation as Validation
+from .result import Posterior as Posterior
+from .selection.compare import compare as compare
+from .selection.identify import identify as identify
+from .solvers import regression as regression
+from .solvers.excitation import excitation_order as excitation_order
+from .storage import load as load
+from .support.errors import DataError as DataError
+from .support.errors import DataWarning as DataWarning
+from .support.errors import ModelWarning as ModelWarning
+from .support.notes import Note as Note
