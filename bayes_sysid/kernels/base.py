@@ -115,12 +115,10 @@ class Kernel(ABC):
         >>> bs.kernels.SS(decay=0.9).draw(30, draws=5, random_seed=1).shape
         (5, 30)
         """
-        rng, indices = np.random.default_rng(random_seed), self._indices(nb)
-        responses = np.empty((draws, len(indices)))
-        for response in responses:
-            root = factor(np.asarray(self.covariance(np, indices, self._point(rng)), float))
-            response[:] = root @ rng.standard_normal(root.shape[1])
-        return responses
+        rng = np.random.default_rng(random_seed)
+        indices = self._indices(nb)
+        roots = (factor(np.asarray(self.covariance(np, indices, self._point(rng)), float)) for _ in range(draws))
+        return np.array([root @ rng.standard_normal(root.shape[1]) for root in roots]).reshape(draws, len(indices))
 
     def plot(self, nb: int | None = None, ax: Any = None, random_seed: Any = 0) -> tuple[Axes, Axes]:
         """Draw the matrix as a heat map beside a few responses from the prior, on two axes.
@@ -157,9 +155,8 @@ class Sum(Kernel):
     """
 
     def __init__(self, *parts: Kernel) -> None:
-        self.parts: list[Kernel] = [
-            term for part in parts for term in (part.parts if isinstance(part, Sum) else [part])
-        ]
+        groups = (part.parts if isinstance(part, Sum) else [part] for part in parts)
+        self.parts: list[Kernel] = [term for group in groups for term in group]
         self.is_stable = all(part.is_stable for part in self.parts)
         self.is_smooth = all(part.is_smooth for part in self.parts)
         sizes = {part.size for part in self.parts if part.size}

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from bayes_sysid.kernels.base import Kernel, Sum
 from bayes_sysid.priors import Hyperparameter, Normal
 from bayes_sysid.support import limits
 from bayes_sysid.support.types import Array, Values
+
+_STEP = 1e-6  # relative, for a central difference: near the cube root of the rounding error
 
 
 class Stable(Kernel):
@@ -40,7 +43,10 @@ class Stable(Kernel):
             raise ValueError(f"envelope must be a function of k, not {envelope!r}. For a geometric one, give decay.")
         if envelope is not None and decay is not None:
             raise ValueError("Give either decay or envelope: decay belongs to the default envelope.")
-        self.kernel, self.envelope, self.size, self.is_smooth = kernel, envelope, kernel.size, kernel.is_smooth
+        self.kernel = kernel
+        self.envelope = envelope
+        self.size = kernel.size
+        self.is_smooth = kernel.is_smooth
         if envelope is not None and kernel.size is None:
             # Cauchy's condensation test on b(k) sqrt(K(k, k)), which bounds the size of a draw.
             far = np.array([2**30, 2**40])
@@ -98,7 +104,9 @@ class Custom(Kernel):
             inspect.signature(formula).bind(np, 1, 1, **hyperparameters)
         except TypeError as error:
             raise ValueError(f"formula must take xp, k, j and then {list(hyperparameters)}: {error}.") from None
-        self.function, self.is_stable, self._own = formula, stable, tuple(hyperparameters)
+        self.function = formula
+        self.is_stable = stable
+        self._own = tuple(hyperparameters)
         super().__init__(variance=variance, **hyperparameters)
 
     def ranges(self) -> dict[str, Normal]:
@@ -115,18 +123,15 @@ class Custom(Kernel):
         return indices
 
     def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
-        def at(point: Values) -> Any:
-            return self.function(xp, k.astype(float), j.astype(float), **point)
-
+        at = partial(self.function, xp, k.astype(float), j.astype(float))
         own = {name: values[name] for name in self._own}
-        stepped = [name for name, value in own.items() if xp is np and np.iscomplexobj(value)]
-        if not stepped:
-            return at(own)
+        name = next((name for name, value in own.items() if xp is np and np.iscomplexobj(value)), None)
+        if name is None:
+            return at(**own)
         # The formula may not hold for complex numbers, so a central difference fills in the imaginary part.
-        name, value = stepped[0], own[stepped[0]]
-        step = 1e-6 * (abs(value.real) or 1.0)
-        above, below = (at(own | {name: value.real + sign * step}) for sign in (1, -1))
-        return (above + below) / 2 + 1j * value.imag * (above - below) / (2 * step)
+        step = _STEP * (abs(own[name].real) or 1.0)
+        above, below = (at(**own | {name: own[name].real + sign * step}) for sign in (1, -1))
+        return (above + below) / 2 + 1j * own[name].imag * (above - below) / (2 * step)
 
     def _arguments(self) -> list[str]:
         return [_name(self.function), *super()._arguments()]

@@ -25,10 +25,9 @@ def _by_distance(table: Any, k: Array, j: Array) -> Any:
 
 
 def _damped(xp: Any, k: Array, j: Array, values: Values) -> Any:
-    def powers(distances: Array) -> Any:  # products, since the base may be negative
-        return xp.cumprod(xp.where(distances == 0, 1.0, values["correlation"]))
-
-    return values["decay"] ** (k / 2) * _by_distance(powers, k, j) * values["decay"] ** (j / 2)
+    """The correlation's powers are products, since it may be negative."""
+    powers = _by_distance(lambda d: xp.cumprod(xp.where(d == 0, 1.0, values["correlation"])), k, j)
+    return values["decay"] ** (k / 2) * powers * values["decay"] ** (j / 2)
 
 
 class _Decaying(Kernel):
@@ -54,7 +53,8 @@ class TC(_Decaying):
     TC(decay=0.9)
     """
 
-    is_smooth, form = True, "nested"
+    is_smooth = True
+    form = "nested"
 
     def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
         return _at_later(xp, values["decay"], k, j)
@@ -234,7 +234,8 @@ class Ridge(_ScaleOnly):
 
 
 class _Stationary(Kernel):
-    is_stable, is_smooth = False, True
+    is_stable = False
+    is_smooth = True
     shape_priors = {"length": priors.positive(4.0, 1.5, scan=7)}  # noqa: RUF012
 
     def __init__(self, variance: Hyperparameter = None, length: Hyperparameter = None) -> None:

@@ -2,6 +2,7 @@
 
 Signals are rows, and time runs along the last axis. Experiments lie side by side on it: `bounds` holds where
 each starts and where the last ends, and every filter restarts from rest at each of them.
+Here and in the solvers, x̄ or `x_bar` is the gradient of some scalar with respect to x.
 """
 
 import numpy as np
@@ -9,22 +10,23 @@ import numpy as np
 from bayes_sysid.support.compiled import jit
 from bayes_sysid.support.types import Array
 
-_NEGLIGIBLE = 1e-200  # a decaying response is cut off here, before it slows down on subnormal numbers
+NEGLIGIBLE = 1e-200  # a decaying response is cut off here, before it slows down on subnormal numbers
 
 
 @jit
 def recursion(signals: Array, numerators: Array, feedback: Array, bounds: Array) -> Array:
-    """Filter by a ratio of monic polynomials whose denominator may change with time.
+    """y[t] = x[t] + Σᵢ numerator[i] x[t-1-i] − Σᵢ gains[t-1-i, i] y[t-1-i], for each signal x.
 
-    `numerators` is (signals, order) and `feedback` is (signals, samples, order), both without the leading 1.
-    An axis of length 1 serves every signal or sample. ``feedback[:, t, i]`` carries sample t to sample t + 1 + i.
+    `numerators` is (signals, order) and `feedback`, which holds the gains, is (signals, samples, order).
+    An axis of length 1 serves every signal or sample.
     """
     out = signals.copy()
-    for row in range(signals.shape[0]):
-        numerator, gains = numerators[min(row, len(numerators) - 1)], feedback[min(row, len(feedback) - 1)]
-        last = len(gains) - 1
+    for row in range(len(signals)):
+        numerator = numerators[min(row, len(numerators) - 1)]
+        gains = feedback[min(row, len(feedback) - 1)]
         for e in range(len(bounds) - 1):
-            x, y = signals[row, bounds[e] : bounds[e + 1]], out[row, bounds[e] : bounds[e + 1]]
+            x = signals[row, bounds[e] : bounds[e + 1]]
+            y = out[row, bounds[e] : bounds[e + 1]]
             for i in range(len(numerator)):
                 ahead = y[i + 1 :]
                 for t in range(len(ahead)):
@@ -32,8 +34,8 @@ def recursion(signals: Array, numerators: Array, feedback: Array, bounds: Array)
             for t in range(len(y)):
                 value = y[t]
                 for i in range(min(gains.shape[1], t)):
-                    value -= gains[min(bounds[e] + t - 1 - i, last), i] * y[t - 1 - i]
-                y[t] = 0.0 if abs(value) < _NEGLIGIBLE else value
+                    value -= gains[min(bounds[e] + t - 1 - i, len(gains) - 1), i] * y[t - 1 - i]
+                y[t] = 0.0 if abs(value) < NEGLIGIBLE else value
     return out
 
 
@@ -41,16 +43,23 @@ def recursion(signals: Array, numerators: Array, feedback: Array, bounds: Array)
 def recursion_adjoint(
     signals: Array, numerators: Array, feedback: Array, bounds: Array, out: Array, out_bar: Array
 ) -> tuple[Array, Array, Array]:
-    """Pull the gradient of `out` back to the signals, each signal's numerator, and the feedback that they share."""
-    gains, last = feedback[0], feedback.shape[1] - 1
-    signals_bar, numerators_bar = np.empty(signals.shape), np.zeros((signals.shape[0], numerators.shape[1]))
+    """Gradients for the signals, each signal's numerator, and the gains that they share. Backwards in time,
+
+    carried[t] = ȳ[t] − Σᵢ gains[t, i] carried[t+1+i],   gains_bar[t, i] = −y[t] carried[t+1+i],
+    x̄[t] = carried[t] + Σᵢ numerator[i] carried[t+1+i],  numerator_bar[i] = Σₜ x[t] carried[t+1+i].
+    """
+    gains = feedback[0]
+    signals_bar = np.empty(signals.shape)
+    numerators_bar = np.zeros((len(signals), numerators.shape[1]))
     gains_bar = np.zeros(gains.shape)
     for row in range(signals.shape[0]):
         numerator = numerators[min(row, len(numerators) - 1)]
         carried = out_bar[row].copy()
         for e in range(len(bounds) - 1):
             for t in range(bounds[e + 1] - 1, bounds[e] - 1, -1):
-                ahead, now, value = bounds[e + 1] - 1 - t, min(t, last), carried[t]
+                ahead = bounds[e + 1] - 1 - t
+                now = min(t, len(gains) - 1)
+                value = carried[t]
                 for i in range(min(gains.shape[1], ahead)):
                     value -= gains[now, i] * carried[t + 1 + i]
                     gains_bar[now, i] -= out[row, t] * carried[t + 1 + i]
@@ -75,11 +84,11 @@ def filtered(signals: Array, numerator: Array | None, denominator: Array | None,
 
 
 def denominator_adjoint(out: Array, denominator: Array, bounds: Array, out_bar: Array) -> Array:
-    """The gradient, with respect to the denominator, of one signal filtered by 1 / denominator."""
-    rows = out[None]
-    return np.append(
-        0.0, recursion_adjoint(rows, _tail(None), _tail(denominator)[:, None], bounds, rows, out_bar[None])[2]
+    """For out = x / denominator: denominator_bar[k] = −Σₜ out_bar[t] (out / denominator)[t-k], but 0 for k = 0."""
+    *_, tail_bar = recursion_adjoint(
+        out[None], _tail(None), _tail(denominator)[:, None], bounds, out[None], out_bar[None]
     )
+    return np.append(0.0, tail_bar)
 
 
 def _tail(polynomial: Array | None) -> Array:
@@ -93,20 +102,25 @@ def shifted(signal: Array, lags: Array, bounds: Array, out: Array | None = None)
     return rows
 
 
+def past(signal: Array, order: int, bounds: Array) -> Array:
+    """The signal at the lags 1 to `order`."""
+    return shifted(signal, np.arange(1, order + 1), bounds)
+
+
 @jit
 def _shift(signal: Array, lags: Array, bounds: Array, out: Array) -> None:
     for row in range(len(lags)):
         for e in range(len(bounds) - 1):
-            start, stop = bounds[e], bounds[e + 1]
-            arrival = min(start + lags[row], stop)
-            out[row, start:arrival] = 0.0
-            source, target = signal[start:stop], out[row, arrival:stop]
+            source = signal[bounds[e] : bounds[e + 1]]
+            out[row, bounds[e] : min(bounds[e] + lags[row], bounds[e + 1])] = 0.0
+            target = out[row, bounds[e] + lags[row] : bounds[e + 1]]
             for t in range(len(target)):
                 target[t] = source[t]
 
 
 @jit
 def shifted_adjoint(rows_bar: Array, lags: Array, bounds: Array) -> Array:
+    """signal_bar[t] = Σ rows_bar[row, t + lags[row]], over the rows for which that sample is in t's experiment."""
     signal_bar = np.zeros(rows_bar.shape[1])
     for row in range(len(lags)):
         for e in range(len(bounds) - 1):

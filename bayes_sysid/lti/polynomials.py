@@ -5,7 +5,9 @@ import numpy as np
 from bayes_sysid.support.types import Array
 
 ONE = np.ones(1)
+TINY = 1e-300  # keeps a divisor or a logarithm's argument above zero, and changes nothing else
 DIFFERENCE = np.array([1.0, -1.0])
+_LARGEST_POLE = 1 - 1e-6  # inside the unit circle by more than the error of a double root
 
 
 def monic(tail: Array) -> Array:
@@ -37,7 +39,8 @@ def from_reflection(reflection: Array) -> Array:
 
 def to_reflection(polynomial: Array) -> Array:
     """The inverse of `from_reflection`. Some entry is outside (-1, 1), or NaN, if the polynomial is unstable."""
-    tail, reflection = polynomial[1:].tolist(), []
+    tail = polynomial[1:].tolist()
+    reflection = []
     while tail:
         k = tail.pop()
         reflection.append(k)
@@ -64,17 +67,18 @@ def radius(polynomials: Array) -> Array:
     return np.abs(roots(polynomials)).max(axis=-1, initial=0.0)
 
 
-def from_poles(poles: Array, limit: float = 1 - 1e-6) -> Array:
+def from_poles(poles: Array, limit: float = _LARGEST_POLE) -> Array:
     """The monic polynomial with these roots, after mirroring those outside the unit circle into it."""
-    size = np.maximum(np.abs(poles), 1e-300)
+    size = np.maximum(np.abs(poles), TINY)
     return np.atleast_1d(np.poly(poles / size * np.minimum(np.minimum(size, 1 / size), limit)).real)
 
 
 def stabilised(polynomial: Array) -> Array:
     """The polynomial itself if it is stable, else a stable one with nearly the same magnitude response."""
-    limit = 1 - 1e-6
+    limit = _LARGEST_POLE
     while not is_stable(polynomial):  # rounding can push clustered roots back out
-        polynomial, limit = from_poles(roots(polynomial), limit), max(1 - 4 * (1 - limit), 0.5)
+        polynomial = from_poles(roots(polynomial), limit)
+        limit = max(1 - 4 * (1 - limit), 0.5)
     return polynomial
 
 

@@ -11,6 +11,7 @@ from bayes_sysid.plots.canvas import MEASURED, MODEL, grid, label, visible
 from bayes_sysid.support.types import Array
 
 _WIDEST = 10  # of a band that is shown whole, over the range of its median
+_STRIP = 0.14  # of a panel's height: room for one line of legend
 
 
 class Band(NamedTuple):
@@ -27,27 +28,27 @@ def plot_bands(
 ) -> Any:
     """One panel for each band, filled row by row. Without `x`, each is a single value with an interval."""
     _, axes = grid(rows, len(bands) // rows, ax)
+    x_scale, y_scale = scales
     for panel, band in zip(axes.flat, bands, strict=True):
         if x is None:
-            panel.errorbar(
-                0, band.middle, [[band.middle - band.low], [band.high - band.middle]], fmt="o", capsize=6, label=legend
-            )
+            reach = [[band.middle - band.low], [band.high - band.middle]]
+            panel.errorbar(0, band.middle, reach, fmt="o", capsize=6, label=legend)
             panel.set_xticks([])
         else:
-            draw_band(panel, x, band, legend)
-            panel.set(xscale=scales[0], yscale=scales[1])
-            _frame(panel, band)
+            _draw(panel, x, band, legend)
+            panel.set(xscale=x_scale, yscale=y_scale)
+            if y_scale != "log":
+                _frame(panel, band)
             _plain_ticks(panel.xaxis)
             _plain_ticks(panel.yaxis)
         label(panel, "" if x is None else x_label, band.label, band.title)
-    if bands[0].measured is None or len(axes[0, 0].collections) > 1:
-        axes[0, 0].legend(fontsize="small")
+    first = axes[0, 0]
+    if bands[0].measured is None or len(first.collections) > 1:
+        first.legend(fontsize="small")
     else:  # a record fills its panel, so the legend gets a strip of its own
-        low, high = axes[0, 0].get_ylim()
-        axes[0, 0].set_ylim(low, high + 0.14 * (high - low), auto=None)
-        axes[0, 0].legend(
-            fontsize="small", loc="upper right", ncols=3, columnspacing=1, handlelength=1.2, borderaxespad=0.2
-        )
+        low, high = first.get_ylim()
+        first.set_ylim(low, high + _STRIP * (high - low), auto=None)
+        first.legend(fontsize="small", loc="upper right", ncols=3, columnspacing=1, handlelength=1.2, borderaxespad=0.2)
     return axes.item() if axes.size == 1 else axes.squeeze()
 
 
@@ -60,20 +61,15 @@ def _plain_ticks(axis: Axis) -> None:
 
 def _frame(panel: Axes, band: Band) -> None:
     """Keep the median readable where a few unstable draws take the band far away."""
-    if panel.get_yscale() == "log":
-        return
     held = band.middle if band.measured is None else np.append(band.middle, band.measured)
-    low, high = np.nanmin(held), np.nanmax(held)
-    span = max(high - low, float(np.quantile(band.high - band.low, 0.2)))
+    span = max(np.nanmax(held) - np.nanmin(held), float(np.quantile(band.high - band.low, 0.2)))
     if len(panel.collections) == 1 and 0 < _WIDEST * span < band.high.max() - band.low.min():
-        panel.set_ylim(
-            max(low - 2 * span, band.low.min() - span / 10),
-            min(high + 2 * span, band.high.max() + span / 10),
-            auto=None,
-        )
+        low = max(np.nanmin(held) - 2 * span, band.low.min() - span / 10)
+        high = min(np.nanmax(held) + 2 * span, band.high.max() + span / 10)
+        panel.set_ylim(low, high, auto=None)
 
 
-def draw_band(panel: Axes, x: Array, band: Band, legend: str) -> None:
+def _draw(panel: Axes, x: Array, band: Band, legend: str) -> None:
     # A second curve on the same axes takes the next colour, so that models can be overlaid.
     earlier = len(panel.collections)
     colour = f"C{earlier}" if earlier else MODEL

@@ -57,10 +57,10 @@ def _draw(ax: Axes, row: int, box: Box, floor: float | None) -> None:
             capprops={"color": MODEL},
             flierprops={"marker": ".", "markeredgecolor": "none", "markerfacecolor": MODEL},
         )
-    notes = [f"{box.failures} failed"] * (box.failures > 0)
+    notes = [f"{box.failures} failed"] if box.failures else []
     if floor is not None and (below := np.sum(box.values < floor)):
         notes.append(f"{below} below {floor:g}")
-    text, colour = (", ".join(notes), ALERT) if notes else ("no values" * (not box.values.size), MEASURED)
-    if text:
-        height = row - 0.38 * bool(box.values.size)
-        ax.text(0.01, height, text, transform=ax.get_yaxis_transform(), color=colour, fontsize="x-small", va="center")
+    if notes or not box.values.size:
+        height = row - 0.38 if box.values.size else row  # above the box
+        style: dict[str, Any] = {"color": ALERT if notes else MEASURED, "fontsize": "x-small", "va": "center"}
+        ax.text(0.01, height, ", ".join(notes) or "no values", transform=ax.get_yaxis_transform(), **style)

@@ -9,8 +9,11 @@ from matplotlib.figure import Figure
 
 from bayes_sysid.support.types import Array
 
-MODEL, MEASURED, INPUT, ALERT = "#1f6fb2", "#333333", "#c4661f", "#b3261e"
-_POINTS = 4000
+MODEL = "#1f6fb2"
+MEASURED = "#333333"
+INPUT = "#c4661f"
+ALERT = "#b3261e"
+_POINTS = 4000  # more than a figure has pixels across
 _CHARACTERS = 14  # to the inch
 
 
@@ -50,7 +53,7 @@ def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
 
 
 def visible(values: Array) -> Array:
-    """Indices of the samples to draw: all of a short signal, and each stretch's extremes of a long one."""
+    """Indices of the samples to draw: all of a short signal, and each block's extremes of a long one."""
     if len(values) <= 2 * _POINTS:
         return np.arange(len(values))
     width = -(-len(values) // _POINTS)

@@ -12,7 +12,8 @@ from bayes_sysid.support.types import Array
 
 def plot_kernel(matrix: Array, draws: Array, title: str, ax: Any) -> tuple[Axes, Axes]:
     figure, ((heat_map, responses),) = grid(1, 2, ax)
-    largest, edge = np.abs(matrix).max(), len(matrix) + 0.5
+    largest = np.abs(matrix).max()
+    edge = len(matrix) + 0.5
     image = heat_map.imshow(matrix, cmap="RdBu_r", vmin=-largest, vmax=largest, extent=(0.5, edge, edge, 0.5))
     figure.colorbar(image, ax=heat_map, label="K(k, j)", shrink=0.8)
     label(heat_map, "j (samples)", "k (samples)", textwrap.fill(title, 40))

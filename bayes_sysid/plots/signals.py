@@ -14,8 +14,8 @@ def plot_signals(
 ) -> Figure:
     figure, axes = grid(len(outputs) + len(inputs), 1, ax, height=1.7, sharex=True)
     for row, (name, values) in enumerate(outputs + inputs):
-        shown, is_input = visible(values), row >= len(outputs)
-        colour, style = (INPUT, "steps-post") if is_input else (MEASURED, "default")
+        shown = visible(values)
+        colour, style = (MEASURED, "default") if row < len(outputs) else (INPUT, "steps-post")
         marker = "." if np.isnan(values).mean() > 0.05 else ""  # a sample between two gaps has no line
         axes[row, 0].plot(time[shown], values[shown], color=colour, drawstyle=style, lw=0.9, marker=marker, ms=2)
         axes[row, 0].margins(x=0)

@@ -11,10 +11,7 @@ from bayes_sysid.plots.canvas import MEASURED, label, literal
 
 
 def plot_validation(
-    draw_simulation: Callable[[list[Axes]], Any],
-    auto: Sequence[Any],
-    cross: Sequence[Sequence[Any]],
-    inputs: Sequence[str],
+    draw_simulation: Callable[[list[Axes]], Any], auto: Sequence[Any], cross: Sequence[Any], inputs: Sequence[str]
 ) -> Figure:
     """`auto` and `cross` hold objects with `lags`, `values` and `bound`, for each output and each input."""
     import matplotlib.pyplot as plt
@@ -33,10 +30,8 @@ def plot_correlations(panel: Axes, tests: Sequence[Any], names: Sequence[str], s
     """With the inputs of those names or, without names, with the residuals' own past."""
     chance = panel.axhspan(-tests[0].bound, tests[0].bound, color=MEASURED, alpha=0.12, linewidth=0)
     lines = [panel.plot(test.lags, test.values, ".-", linewidth=0.8)[0] for test in tests]
-    named = len(tests) > 1
-    panel.legend(
-        [chance, *lines * named], ["chance (99%)", *[literal(name) for name in names] * named], fontsize="small"
-    )
+    named = dict(zip(lines, map(literal, names), strict=False)) if len(tests) > 1 else {}
+    panel.legend([chance, *named], ["chance (99%)", *named.values()], fontsize="small")
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panel.axhline(0, color=MEASURED, linewidth=0.6)
     edge = max(1.8 * tests[0].bound, *(1.25 * abs(test.values).max() for test in tests))

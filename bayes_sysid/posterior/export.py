@@ -1,5 +1,6 @@
 """Single systems, as coefficients and as python-control objects."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from bayes_sysid.posterior.contents import Contents
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
 from bayes_sysid.posterior.systems.transfer import Transfer
 
-_STATES = 3000
+_STATES = 3000  # python-control's matrices are dense
+_COMPARED = 5000  # lags over which draws are compared, to bound the memory
 
 
 def point_estimate(contents: Contents) -> list[Ensemble]:
@@ -22,19 +24,18 @@ def point_estimate(contents: Contents) -> list[Ensemble]:
     """
     if contents.centres:
         return [centre.systems.take(centre.weights.argmax(keepdims=True)) for centre in contents.centres]
-    systems, found = contents.realised.value.systems, []
-    for first in sorted({int(component.outputs[0]) for component in systems.components}):
-        components = [component for component in systems.components if component.outputs[0] == first]
-        central = components[0].ensemble.central() if len(components) == 1 else None
-        found.append(most_typical(components, min(systems.memory, 5000)) if central is None else central)
-    return found
+    systems = contents.realised.value.systems
+    firsts = sorted({int(component.outputs[0]) for component in systems.components})
+    groups = ([component for component in systems.components if component.outputs[0] == first] for first in firsts)
+    return [
+        (len(group) == 1 and group[0].ensemble.central()) or most_typical(group, min(systems.memory, _COMPARED))
+        for group in groups
+    ]
 
 
 def most_typical(components: list[Component], length: int) -> Ensemble:
-    own = SystemDraws(
-        [Component(component.ensemble, component.draws, np.arange(len(component.outputs))) for component in components]
-    )
-    pulses = own.map(lambda ensemble: ensemble.impulse(length) * ensemble.input_scale[:, None])
+    own = SystemDraws([replace(each, outputs=np.arange(len(each.outputs))) for each in components])
+    pulses = own.pulses(length)
     distance = np.zeros(len(pulses))
     for responses in (pulses, pulses.cumsum(axis=-1)):  # fast and slow behaviour count alike
         squares = ((responses - responses.mean(axis=0)) ** 2).sum(axis=(1, 2, 3))
@@ -62,8 +63,7 @@ def as_control(systems: list[Ensemble], dt: float) -> Any:
         raise ValueError(f"This response needs {states} states, and the limit is {_STATES}. Fit a parametric model.")
     if len(systems) == 1 and isinstance(first, Transfer) and len(first.branches) == 1:
         found = first.coefficients()
-        numerator, denominator = found["B"][0], np.convolve(found["A"], found["F"][0])
-        length = max(len(numerator), len(denominator))
-        return control.tf(padded(numerator, length), padded(denominator, length), dt)
+        fraction = found["B"][0], np.convolve(found["A"], found["F"][0])
+        return control.tf(*(padded(part, max(map(len, fraction))) for part in fraction), dt)
     f, b, c, d = zip(*(system.realisation() for system in systems), strict=True)
     return control.ss(block_diag(*f), np.vstack(b), block_diag(*c), np.vstack(d), dt)

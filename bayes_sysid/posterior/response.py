@@ -41,20 +41,21 @@ class Layout:
 
     @property
     def axis_label(self) -> str:
-        if self.axis == "omega":
-            return f"frequency ({self.channels.frequency_unit})"
-        return self.channels.time_label
+        return f"frequency ({self.channels.frequency_unit})" if self.axis == "omega" else self.channels.time_label
 
     def panels(self) -> list[tuple[tuple[int, ...], str, str]]:
         """For each pair of signals: its index, its title and its unit."""
-        channels, found = self.channels, []
+        found = []
         for index in np.ndindex(self.shape[: 1 + self.per_input]):
-            output = channels.outputs[index[0]]
-            title, units = split_unit(output)[0], {"output": channels.unit(output), "gain": ""}
+            output = self.channels.outputs[index[0]]
+            title, _ = split_unit(output)
+            unit = (self.unit or "{output}").format(output=self.channels.unit(output), gain="")
             if self.per_input:
-                source = channels.inputs[index[1]]
-                title, units["gain"] = f"{split_unit(source)[0]} → {title}", channels.gain_unit(output, source)
-            found.append((index, title, (self.unit or ("{gain}" if self.per_input else "{output}")).format(**units)))
+                source = self.channels.inputs[index[1]]
+                title = f"{split_unit(source)[0]} → {title}"
+                gain = self.channels.gain_unit(output, source)
+                unit = (self.unit or "{gain}").format(output=self.channels.unit(output), gain=gain)
+            found.append((index, title, unit))
         return found
 
     def labelled(self, values: Array, draws: bool = False) -> xr.DataArray:
@@ -63,7 +64,8 @@ class Layout:
         channels = self.channels
         coords: dict[str, Any] = {"draw": np.arange(len(values))} if draws else {}
         if self.axis:  # first, as time is in the data
-            coords[self.axis], values = self.values, np.moveaxis(values, -1, int(draws))
+            coords[self.axis] = self.values
+            values = np.moveaxis(values, -1, int(draws))
         if channels.output_axis:
             coords["output"] = list(channels.outputs)
         if self.per_input and channels.input_axis:
@@ -96,26 +98,24 @@ class Response:
         mean: Callable[[], Array | None] = lambda: None,
         std: Callable[[], Array | None] = lambda: None,
     ) -> None:
-        self.layout, self._compute, self._count, self._mean, self._std = layout, compute, draws, mean, std
-        self._spread = Spread(compute, draws, layout.shape, max(cost, int(np.prod(layout.shape))))
-
-    @cached_property
-    def _centre(self) -> Array:
-        with one_blas_thread():
-            exact = self._mean()
-        return self._spread.mean if exact is None else bounded(exact)
+        self.layout = layout
+        self._mean = mean
+        self._std = std
+        self._spread = Spread(compute, draws, int(np.prod(layout.shape)), cost)
 
     @cached_property
     def mean(self) -> xr.DataArray:
         """Analytic for an FIR model, the plug-in value for ``"pem"`` and ``"iv"``, else the mean of the draws."""
-        return self.layout.labelled(self._centre)
+        with one_blas_thread():
+            exact = self._mean()
+        return self.layout.labelled(self._spread.moments.mean if exact is None else bounded(exact))
 
     @cached_property
     def std(self) -> xr.DataArray:
         """The posterior standard deviation."""
         with one_blas_thread():
             exact = self._std()
-        return self.layout.labelled(self._spread.std if exact is None else exact)
+        return self.layout.labelled(self._spread.moments.std if exact is None else exact)
 
     @cached_property
     def median(self) -> xr.DataArray:
@@ -145,30 +145,22 @@ class Response:
 
     def to_dataframe(self, prob: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
         """One row for each point, with the columns mean, median, std, lower and upper."""
-        import xarray as xr
-
         lower, upper = self.interval(prob, simultaneous)
-        table = xr.Dataset({"mean": self.mean, "median": self.median, "std": self.std, "lower": lower, "upper": upper})
+        table = self.mean.to_dataset(name="mean").assign(median=self.median, std=self.std, lower=lower, upper=upper)
         return (table if table.dims else table.expand_dims(quantity=[self.layout.name])).to_dataframe()
 
     def plot(self, ax: Any = None, prob: float = 0.95, simultaneous: bool = False) -> Any:
         """Draw the median and its band, one panel for each pair of signals. Returns the axes, or the only one."""
         from bayes_sysid.plots.bands import Band, plot_bands
 
-        layout, middle = self.layout, self._spread.quantiles([0.5])[0]
+        layout = self.layout
+        (middle,) = self._spread.quantiles([0.5])
         low, high = self._spread.band(prob, simultaneous and layout.axis is not None)
-        bands = [
-            Band(
-                middle[at],
-                low[at],
-                high[at],
-                title,
-                f"{layout.name} ({unit})",
-                None if layout.measured is None else layout.measured[at],
-            )
-            for at, title, unit in layout.panels()
-        ]
-        legend = f"{100 * prob:g}% {'simultaneous ' * simultaneous}band"
+        bands = []
+        for at, title, unit in layout.panels():
+            measured = None if layout.measured is None else layout.measured[at]
+            bands.append(Band(middle[at], low[at], high[at], title, f"{layout.name} ({unit})", measured))
+        legend = f"{100 * prob:g}% {'simultaneous band' if simultaneous else 'band'}"
         scales = ("log" if layout.axis == "omega" else "linear", "log" if layout.logarithmic else "linear")
         return plot_bands(layout.values, bands, layout.shape[0], layout.axis_label, legend, scales, ax)
 
@@ -210,10 +202,8 @@ class FrequencyResponse(Response):
         unwrapped = np.unwrap(np.angle(typical))
         unwrapped -= 2 * np.pi * (unwrapped[..., :1] > 0.75 * np.pi)  # a negative gain starts from -180
 
-        def degrees(rows: Array) -> Array:
-            return np.degrees(unwrapped + np.angle(draws[rows] * typical.conj()))
-
-        return Response(replace(self.layout, name="phase", unit="degrees"), degrees, len(draws))
+        degrees = np.degrees(unwrapped + np.angle(draws * typical.conj()))
+        return Response(replace(self.layout, name="phase", unit="degrees"), degrees.__getitem__, len(draws))
 
     def interval(self, prob: float = 0.95, simultaneous: bool = False) -> tuple[xr.DataArray, xr.DataArray]:
         """The pointwise bands of the real and imaginary parts, as complex numbers."""

@@ -58,10 +58,8 @@ class Roots:
 
         table = {}
         for name, values in (("modulus", abs(self.draws)), ("angle", xr.apply_ufunc(np.angle, self.draws))):
-            for suffix, level in (("", 0.5), ("_lower", (1 - prob) / 2), ("_upper", (1 + prob) / 2)):
-                table[name + suffix] = (
-                    values.quantile(level, "draw").drop_vars("quantile") if values.size else values.sum("draw")
-                )
+            for key, level in ((name, 0.5), (f"{name}_lower", (1 - prob) / 2), (f"{name}_upper", (1 + prob) / 2)):
+                table[key] = values.quantile(level, "draw").drop_vars("quantile") if values.size else values.sum("draw")
         return xr.Dataset(table).to_dataframe()
 
     def plot(self, ax: Any = None) -> Any:

@@ -18,13 +18,13 @@ class _OnDemand(BackendArray):
     """A (draws, samples) array that is computed only if it is read."""
 
     def __init__(self, source: Lazy[Array], shape: tuple[int, ...]) -> None:
-        self.source, self.shape, self.dtype = source, shape, np.dtype(float)
+        self.source = source
+        self.shape = shape
+        self.dtype = np.dtype(float)
 
     def __getitem__(self, key: Any) -> Array:
-        def read(index: Any) -> Array:
-            return self.source.value.reshape(self.shape)[index]
-
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, read)
+        values = self.source.value.reshape(self.shape)
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, values.__getitem__)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_OnDemand":
         return self

@@ -6,72 +6,62 @@ of experiments. No prior covariance is ever inverted.
 """
 
 import math
+from dataclasses import InitVar, dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from bayes_sysid.solvers.cholesky import eliminate_independent, second_moments
+from bayes_sysid.lti.polynomials import padded
+from bayes_sysid.solvers.cholesky import eliminate_independent
 from bayes_sysid.support.linalg import factor
 from bayes_sysid.support.types import Array
 
 _NEGLIGIBLE = 1e-11  # what an independent coefficient's prior adds to the data's variance, over the noise's
-_SMALL = 128  # rows
+_SMALL = 128  # rows up to which the compiled loops beat LAPACK
+_SMALLEST = 1e-290  # of a variance that is divided by, with room left for the quotient
 _GRAM_LIMIT = 1e11  # past this ratio of signal to noise energy, products of the data lose the noise to rounding
 
 
-def root_of(prior: Array) -> Array:
-    """Of a covariance matrix, or of the vector that stands for a diagonal one."""
-    return np.sqrt(np.maximum(prior, 0.0)) if prior.ndim == 1 else factor(prior)
-
-
-def _with_unit_prior(gram: Array) -> Array:
-    """The lower Cholesky factor of gram + I, which overwrites it."""
-    gram.reshape(-1)[:: len(gram) + 1] += 1
-    lower, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
-    if failed:
-        raise np.linalg.LinAlgError
-    return lower
+def _blocks(matrix: Array, rank: int) -> tuple[Array, Array, Array]:
+    return matrix[:rank, :rank], matrix[rank:, :rank].T, matrix[rank:, rank:]
 
 
 class _Step:
-    """The leading coefficients of one block integrated out, under the prior with this root and unit noise.
+    """The leading coefficients of one block [X; Z] integrated out, under the prior K = root rootᵀ and unit noise:
 
-    `rest` is what remains of the other rows: a Gram matrix, or on the stable path rows again. If `whole`, it covers
-    the leading rows too, where the gradient needs them.
+        lower lowerᵀ = I + rootᵀ X Xᵀ root,   cross = lower⁻¹ rootᵀ X Zᵀ,   rest = Z Zᵀ − crossᵀ cross = Z S⁻¹ Zᵀ,
+
+    for S = I + Xᵀ K X. On the stable path `rest` is rows with that Gram matrix. If `whole`, Z takes in the leading
+    rows too, where the gradient needs them. A vector stands for a diagonal root.
     """
 
     def __init__(self, block: Array, root: Array, whole: bool, stable: bool) -> None:
-        self.root, self.stable, diagonal = root, stable, root.ndim == 1
-        size, rank = root.shape[0], root.shape[-1]
+        self.root = root
+        self.stable = stable
+        diagonal = root.ndim == 1
+        size = len(root)
+        rank = root.shape[-1]
         first = 0 if whole and not diagonal else size
         self._skipped = size - first
-        self._packed: Array | None = None
-        if rank == 0:
-            self.lower, self.cross = np.empty((0, 0)), np.empty((0, len(block) - first))
-            self.rest = block[first:] if stable else block[first:, first:]
-            self.log_determinant = 0.0
-            return
-        if diagonal and not stable and len(block) <= _SMALL:
+        if rank and diagonal and not stable and len(block) <= _SMALL:
             matrix, rank, self.log_determinant = eliminate_independent(np.ascontiguousarray(block), root, _NEGLIGIBLE)
             if math.isnan(self.log_determinant):
                 raise np.linalg.LinAlgError
-            self._packed = matrix
-            self.lower, self.cross, self.rest = matrix[:rank, :rank], matrix[rank:, :rank].T, matrix[rank:, rank:]
+            self.lower, self.cross, self.rest = _blocks(matrix, rank)
             return
         half = root[:, None] * block[:size] if diagonal else root.T @ block[:size]
         if stable:
             stacked = np.zeros((block.shape[1] + rank, rank + len(block) - first), order="F")
-            stacked[:-rank, :rank], stacked[:-rank, rank:], stacked[-rank:, :rank] = (
-                half.T,
-                block[first:].T,
-                np.eye(rank),
-            )
-            upper = np.linalg.qr(stacked, mode="r")
-            self.lower, self.cross, self.rest = upper[:rank, :rank].T, upper[:rank, rank:], upper[rank:, rank:].T
+            stacked[: block.shape[1]] = np.concatenate([half, block[first:]]).T
+            stacked[block.shape[1] :, :rank] = np.eye(rank)
+            self.lower, self.cross, self.rest = _blocks(np.linalg.qr(stacked, mode="r").T, rank)
         else:
             scaled = np.multiply(half[:, :size], root, order="C") if diagonal else half[:, :size] @ root
-            self.lower = _with_unit_prior(scaled)
+            scaled.reshape(-1)[:: rank + 1] += 1
+            self.lower, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
+            if failed:
+                raise np.linalg.LinAlgError
             self.cross = self._divided(half[:, first:].T).T
             self.rest = block[first:, first:] - self.cross.T @ self.cross
         self.log_determinant = 2 * np.log(np.abs(self.lower.diagonal())).sum()
@@ -85,107 +75,78 @@ class _Step:
         """`rest` without the rows that were integrated out."""
         return self.rest[self._skipped :] if self.stable else self.rest[self._skipped :, self._skipped :]
 
-    def _standard_mean(self, later: Array) -> Array:
-        target = self.cross[:, self._skipped :] @ -later
-        return lapack.dtrtrs(self.lower, target, lower=True, trans=1)[0] if len(target) else target
-
     def solve(self, later: Array) -> Array:
         """The coefficients' conditional mean, given the weights `later` of the remaining rows."""
-        standard = self._standard_mean(later)
+        target = self.cross[:, self._skipped :] @ -later
+        standard = lapack.dtrtrs(self.lower, target, lower=True, trans=1)[0] if len(target) else target
         if self.root.ndim == 2:
             return self.root @ standard
-        mean = np.zeros((len(self.root), *later.shape[1:]))
-        mean[: len(standard)] = (self.root[: len(standard)] * standard.T).T
-        return mean
+        return padded(self.root[: len(standard)] * standard.T, len(self.root)).T
 
     def covariance_root(self) -> Array:
         if self.root.ndim == 2:
             return self._divided(self.root)
-        root, rank = np.diag(self.root), len(self.lower)
-        root[:rank, :rank] = self._divided(root[:rank, :rank])
+        root = np.diag(self.root)
+        kept = root[: len(self.lower), : len(self.lower)]
+        kept[:] = self._divided(kept)
         return root
 
     def prior_gradient(self, later: Array) -> Array:
-        """With respect to the prior covariance, given a root `later` of the remaining weights' second moment."""
-        if self.root.ndim == 1:
-            rank, gradient = len(self.lower), np.zeros(len(self.root))
-            if self._packed is not None and later.shape[1] < 16:
-                moments = second_moments(self._packed, rank, later)
-            else:
-                moments = (self._standard_mean(later) ** 2).sum(axis=1) + (self._divided(np.eye(rank).T) ** 2).sum(
-                    axis=1
-                )
-            gradient[:rank] = (moments - 1) / np.maximum(2 * self.root[:rank] ** 2, 1e-290)
-            return gradient
-        size = self._skipped
-        gram = self.rest[:size] @ self.rest.T if self.stable else self.rest[:size]
-        pull = gram[:, size:] @ later
-        return 0.5 * (pull @ pull.T - gram[:, :size])
+        """With respect to K, given a root `later` of the second moment of Z's weights.
+
+        K̄ = (pull pullᵀ − X S⁻¹ Xᵀ) / 2 for pull = X S⁻¹ Zᵀ later; on a diagonal that is (E[β²] / K − 1) / (2 K).
+        """
+        if self.root.ndim == 2:
+            gram = self.rest[: self._skipped] @ self.rest.T if self.stable else self.rest[: self._skipped]
+            pull = gram[:, self._skipped :] @ later
+            return 0.5 * (pull @ pull.T - gram[:, : self._skipped])
+        inverse = lapack.dtrtri(self.lower, lower=True)[0] if self.lower.size else self.lower
+        means = (self.cross @ later).T @ inverse
+        moments = np.square(np.concatenate([inverse, means])).sum(axis=0)  # E[β²] / K
+        return padded((moments - 1) / np.maximum(2 * self.root[: len(moments)] ** 2, _SMALLEST), len(self.root))
 
 
+@dataclass(eq=False)
 class Solution:
-    """The Gaussian regression, solved.
+    """The Gaussian regression, solved."""
 
-    Parameters
-    ----------
-    blocks : list of (rows, samples) arrays
-        One for each experiment. Any rows with the same Gram matrix serve as well as the samples themselves.
-    grams : list of (rows, rows) arrays
-        ``block @ block.T``.
-    local, shared : arrays
-        Prior covariances of each experiment's own coefficients and of the shared ones. A vector stands for a diagonal.
-    std : float
-        σ.
-    samples : int
-        How many samples the blocks stand for.
-    differentiate : bool
-        Keep what `gradient` needs.
-    stable : bool, optional
-        Use QR on the blocks, not Cholesky on their Gram matrices. By default, where the conditioning needs it.
-    """
+    blocks: InitVar[list[Array]]  # one for each experiment: its samples, or any rows with the same Gram matrix
+    grams: InitVar[list[Array]]  # block @ block.T
+    local: Array  # the prior covariance of each experiment's own coefficients; a vector stands for a diagonal
+    shared: Array
+    std: float  # σ
+    samples: int  # how many the blocks stand for
+    differentiate: bool = False  # keep what `gradient` needs
+    stable: bool | None = None  # QR on the blocks, not Cholesky on the grams; by default where conditioning needs it
 
-    def __init__(
-        self,
-        blocks: list[Array],
-        grams: list[Array],
-        local: Array,
-        shared: Array,
-        std: float,
-        samples: int,
-        differentiate: bool = False,
-        stable: bool | None = None,
-    ) -> None:
-        if not std**2 > 0:
+    def __post_init__(self, blocks: list[Array], grams: list[Array]) -> None:
+        if not self.std**2 > 0:
             raise FloatingPointError
-        self.std, self.samples = std, samples
-        self._priors = local / std**2, shared / std**2
+        self._priors = [prior / self.std**2 for prior in (self.local, self.shared)]
         energies = grams[0].diagonal() if len(grams) == 1 else sum(gram.diagonal() for gram in grams)
         variances = [prior if prior.ndim == 1 else prior.diagonal() for prior in self._priors]
-        total = np.concatenate([*variances, [std**-2.0]]) @ energies
+        total = np.concatenate([*variances, [self.std**-2.0]]) @ energies
         if not math.isfinite(total):
             raise FloatingPointError
+        stable = total > _GRAM_LIMIT if self.stable is None else self.stable
         try:
-            self._integrate(blocks, grams, total > _GRAM_LIMIT if stable is None else stable, differentiate)
+            self._integrate(blocks if stable else grams, stable)
         except np.linalg.LinAlgError:
-            self._integrate(blocks, grams, True, differentiate)
+            self._integrate(blocks, True)
 
-    def _integrate(self, blocks: list[Array], grams: list[Array], stable: bool, differentiate: bool) -> None:
-        local, shared = self._priors
-        parts = blocks if stable else grams
-        self._local = []
-        if len(local):
-            root = root_of(local)
-            self._local = [_Step(part, root, differentiate, stable) for part in parts]
-        parts = [step.remainder for step in self._local] or parts
-        joined = parts[0] if len(parts) == 1 else np.hstack(parts) if stable else sum(parts[1:], parts[0])
-        self._shared = _Step(joined, root_of(shared), differentiate, stable)
+    def _integrate(self, parts: list[Array], stable: bool) -> None:
+        local, shared = (np.sqrt(np.maximum(k, 0.0)) if k.ndim == 1 else factor(k) for k in self._priors)
+        self._local = [_Step(part, local, self.differentiate, stable) for part in parts] if len(local) else []
+        joined, *others = [step.remainder for step in self._local] or parts
+        if others:
+            joined = np.hstack([joined, *others]) if stable else sum(others, joined)
+        self._shared = _Step(joined, shared, self.differentiate, stable)
         left = self._shared.remainder
         self.misfit = max(float((left**2).sum() if stable else left[0, 0]), 0.0)
         """yᵀ (I + X K Xᵀ / σ²)⁻¹ y."""
         log_determinant = self._shared.log_determinant + sum(step.log_determinant for step in self._local)
-        self.log_evidence = -0.5 * float(
-            log_determinant + self.misfit / self.std**2 + self.samples * math.log(2 * math.pi * self.std**2)
-        )
+        deviance = log_determinant + self.misfit / self.std**2 + self.samples * math.log(2 * math.pi * self.std**2)
+        self.log_evidence = -0.5 * float(deviance)
 
     @cached_property
     def mean(self) -> Array:
@@ -199,7 +160,8 @@ class Solution:
     def _moment(self) -> Array:
         root = self._shared.covariance_root()
         moment = np.zeros((len(root) + 1, root.shape[1] + 1))
-        moment[:-1, :-1], moment[:, -1] = root, np.append(self.mean, -1.0) / self.std
+        moment[:-1, :-1] = root
+        moment[:, -1] = np.append(self.mean, -1.0) / self.std
         return moment
 
     def moment(self, experiment: int | None = None) -> Array:
@@ -211,24 +173,26 @@ class Solution:
         if experiment is None or not self._local:
             return self._moment
         step = self._local[experiment]
-        size, rank = len(step.root), step.root.shape[-1]
+        own = step.covariance_root()
+        size, rank = own.shape
         moment = np.zeros((size + len(self._moment), rank + self._moment.shape[1]))
-        moment[:size, :rank], moment[:size, rank:] = step.covariance_root(), step.solve(self._moment)
+        moment[:size] = np.concatenate([own, step.solve(self._moment)], axis=1)
         moment[size:, rank:] = self._moment
         return moment
 
     def gradient(self) -> tuple[Array, Array, float]:
-        """Of the log evidence, with respect to the local and shared covariances and to σ."""
+        """Of the log evidence, with respect to the local and shared covariances and to σ.
+
+        The steps see K / σ², so  σ̄ = (misfit / σ² − samples − 2 Σ K̄ · K) / σ.
+        """
         local, shared = self._priors
-        local_bar = np.zeros(local.shape)
-        for step in self._local:
-            local_bar += step.prior_gradient(self._moment)
+        local_bar = sum((step.prior_gradient(self._moment) for step in self._local), np.zeros(local.shape))
         shared_bar = self._shared.prior_gradient(np.array([[1 / self.std]]))
         scaling = np.vdot(local_bar, local) + np.vdot(shared_bar, shared)
         std_bar = (self.misfit / self.std**2 - self.samples - 2 * scaling) / self.std
         return local_bar / self.std**2, shared_bar / self.std**2, float(std_bar)
 
     def block_gradient(self, experiment: int, block: Array) -> Array:
-        """Of the log evidence, with respect to one block (Fisher's identity)."""
+        """Of the log evidence, with respect to one block. By Fisher's identity it is −E[v vᵀ] block / σ²."""
         moment = self.moment(experiment)
         return -moment @ (moment.T @ block)

@@ -3,8 +3,6 @@
 Each estimate is linear in the data, θ̂ = M y, so its covariance is the sandwich M Σ Mᵀ, with Σ that of the noise.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +16,8 @@ from bayes_sysid.support.types import Array
 __all__ = ["Regression", "blue", "instrumental_variables", "least_squares", "weighted_least_squares"]
 
 _EPS = float(np.finfo(float).eps)
+_ROUNDED = 1e-6  # a relative error that input of single precision can have
+_EXACT = 1e8  # the relative weight of a sample without noise: its square is 1 / _EPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,10 +136,11 @@ def blue(regressors: Any, y: Any, noise_covariance: Any) -> Regression:
     noise = _per_sample(noise_covariance, "noise_covariance", len(y))
     check_rank(X, "regressors")
     root, exact = _whitener(X, noise)
-    whitened, target = _times(root, X), _times(root, y[:, None])[:, 0]
+    whitened = _times(root, X)
+    target = _times(root, y[:, None])[:, 0]
     inverse = left_inverse(whitened)
     misfit = np.abs(target - whitened @ (inverse @ target))[exact].max(initial=0)
-    if misfit > 10 * noise.any() + 1e-6 * np.abs(target).max():  # in standard deviations, then rounding
+    if misfit > 10 * noise.any() + _ROUNDED * np.abs(target).max():  # in standard deviations, then rounding
         raise DataError(
             "noise_covariance says that some samples, or combinations of samples, are free of noise, but no "
             "parameters fit them all. Give them a variance, or check the regressors."
@@ -214,13 +215,13 @@ def _whitener(X: Array, noise: Array) -> tuple[Array, Array]:
     variances = _diagonal(noise)
     noisy = variances > 0
     rows = np.linalg.norm(X / _sizes(X), axis=1)
-    root = np.zeros(len(X))
-    root[noisy] = variances[noisy] ** -0.5
-    root[~noisy] = 1e8 * (np.linalg.norm(root * rows) or 1) / np.where(rows > 0, rows, 1)[~noisy]
+    root = np.where(noisy, variances, np.inf) ** -0.5
+    root[~noisy] = _EXACT * (np.linalg.norm(root * rows) or 1) / np.where(rows > 0, rows, 1)[~noisy]
     if noise.ndim == 1 or not noisy.any():
         return root, ~noisy
     _, values, vectors = _spectrum(noise[np.ix_(noisy, noisy)], "noise_covariance")
-    matrix, exact = np.diag(root), ~noisy
+    matrix = np.diag(root)
+    exact = ~noisy
     matrix[np.ix_(noisy, noisy)] = vectors.T * root[noisy] / np.sqrt(np.maximum(values, _floor(values)))[:, None]
     exact[noisy] = values <= _floor(values)
     return matrix, exact
@@ -266,7 +267,7 @@ def _spectrum(matrix: Array, name: str) -> tuple[Array, Array, Array]:
     scales = np.sqrt(np.abs(np.diag(matrix)))
     divisor = np.maximum(scales, 1e-150)  # below it, the entries themselves have underflowed
     scaled = matrix / divisor / divisor[:, None]
-    if np.abs(scaled - scaled.T).max() > 1e-6:
+    if np.abs(scaled - scaled.T).max() > _ROUNDED:
         raise ValueError(f"{name} must be symmetric.")
     values, vectors = np.linalg.eigh(scaled)
     if values[0] < -1e-8 * values[-1]:

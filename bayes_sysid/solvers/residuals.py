@@ -13,6 +13,12 @@ from bayes_sysid.support.types import Array
 UNLESS_CONTROLLED = " But if a controller was running, it explains this correlation within one sample: keep nk above 0."
 FAR_FROM_WHITE = 1e-4, 0.2  # the p-value and the size, for `Correlation.exceeds`
 _CHANCE = 2.576  # standard deviations that hold 99%
+_MATTERS = 0.2  # a correlation that explains 4% of the variance
+_FAR_OUT = 4  # robust standard deviations, which one Gaussian sample in 16,000 exceeds
+_PER_LAG = 8  # samples that an autoregression needs for each coefficient
+_BEYOND_CHANCE = 5.5  # standard deviations, for the largest of up to a million lags
+_BULK = 0.8  # the share of the residuals that sets their robust size
+_BULK_WIDTH = 1.2816  # standard deviations that hold that share of a Gaussian
 
 
 class Correlation(NamedTuple):
@@ -27,42 +33,44 @@ class Correlation(NamedTuple):
         """Whether it is largest at lag 0."""
         return bool(self.lags[np.abs(self.values).argmax()] == 0)
 
-    def exceeds(self, p_value: float = 1e-5, size: float = 0.2) -> bool:
+    def exceeds(self, p_value: float = 1e-5, size: float = _MATTERS) -> bool:
         """Whether it is both beyond chance and large enough to matter."""
         return self.p_value < p_value and bool(np.abs(self.values).max(initial=0.0) > size)
 
 
-def _standardised(signal: Array) -> tuple[Array, Array]:
-    """Zero mean and unit variance, with zeros for NaN; and which samples are there."""
+def _standardised(signal: Array) -> Array:
+    """Zero mean and unit variance, with zeros for NaN."""
     seen = ~np.isnan(signal)
-    count, filled = max(np.count_nonzero(seen), 1), np.where(seen, signal, 0.0)
-    centred = (filled - filled.sum() / count) * seen
-    return centred / (np.sqrt(centred @ centred / count) or 1.0), seen.astype(float)
+    count = max(np.count_nonzero(seen), 1)
+    centred = np.where(seen, signal - np.nansum(signal) / count, 0.0)
+    return centred / (np.sqrt(centred @ centred / count) or 1.0)
+
+
+def _lagged(signal: Array, lags: Array) -> Array:
+    return shifted(_standardised(signal), lags, whole(len(signal)))
 
 
 def _correlation(later: Array, earlier: Array, first_lag: int, count: int) -> Correlation:
     """With a portmanteau test that knows how many pairs each lag has."""
     lags = np.arange(first_lag, first_lag + max(min(count, len(later) // 4), 1))
-    sums, pairs = (
-        np.correlate(np.append(a, np.zeros(lags[-1])), b)[first_lag:]
-        for a, b in zip(_standardised(later), _standardised(earlier), strict=True)
-    )
-    pairs = np.maximum(pairs, 1)
+    room = np.zeros(lags[-1])
+    sums = np.correlate(np.append(_standardised(later), room), _standardised(earlier))[first_lag:]
+    pairs = np.correlate(np.append(~np.isnan(later), room), ~np.isnan(earlier))[first_lag:].clip(1)
     p_value = float(special.chdtrc(len(lags), (sums**2 / pairs).sum()))
     return Correlation(lags, sums / pairs, float(_CHANCE / np.sqrt(pairs[0])), p_value)
 
 
 def autoregression(signal: Array, order: int = 8) -> Array:
     """The polynomial that whitens the signal, by least squares."""
-    values, order = _standardised(signal)[0], min(order, len(signal) // 8)
-    rows = shifted(values, np.arange(order + 1), whole(len(values)))[:, order:]
-    gram = rows @ rows.T + 1e-9 * len(values) * np.eye(order + 1)
+    order = min(order, len(signal) // _PER_LAG)
+    rows = _lagged(signal, np.arange(order + 1))[:, order:]
+    gram = rows @ rows.T + 1e-9 * len(signal) * np.eye(order + 1)  # a sine's lags are dependent
     return monic(-np.linalg.solve(gram[1:, 1:], gram[1:, 0]))
 
 
 def prewhitened(signal: Array) -> Array:
     """The errors of an autoregression on the signal, so that correlations with it are independent across lags."""
-    errors = filtered(_standardised(signal)[0], polynomial := autoregression(signal), None)
+    errors = filtered(_standardised(signal), polynomial := autoregression(signal), None)
     errors[: len(polynomial) - 1] = np.nan
     return np.where(np.isnan(signal), np.nan, errors)
 
@@ -76,7 +84,8 @@ class InputTests:
     """Of the residuals against one input."""
 
     def __init__(self, residuals: Array, u: Array) -> None:
-        self._residuals, self._u = residuals, u
+        self._residuals = residuals
+        self._u = u
 
     @cached_property
     def _white(self) -> Array:
@@ -93,20 +102,21 @@ class InputTests:
     def strongest_lag(self) -> int | None:
         """Up to half the record, where the residuals follow the input most, if that is far beyond chance."""
         count = len(self._u)
-        later, earlier = fft.rfft([_standardised(each)[0] for each in (self._residuals, self._white)], 2 * count)
+        later, earlier = fft.rfft([_standardised(each) for each in (self._residuals, self._white)], 2 * count)
         values = np.abs(fft.irfft(later * earlier.conj())[: count // 2 + 1]) / count
-        return int(values.argmax()) if values.max() > max(0.2, 5.5 / np.sqrt(count)) else None
+        return int(values.argmax()) if values.max() > max(_MATTERS, _BEYOND_CHANCE / np.sqrt(count)) else None
 
     @cached_property
     def feedback(self) -> Correlation:
         """Granger's test: what earlier residuals tell of the input beyond its own past, as partial correlations."""
-        order, lags, bounds = min(12, len(self._u) // 8), np.arange(1, 4), whole(len(self._u))
-        own = shifted(_standardised(self._u)[0], np.arange(order + 1), bounds)
-        rows = np.vstack([own[1:], shifted(_standardised(self._residuals)[0], lags, bounds), own[0]])[:, order:]
+        order = min(12, len(self._u) // _PER_LAG)
+        lags = np.arange(1, 4)
+        own = _lagged(self._u, np.arange(order + 1))
+        rows = np.vstack([own[1:], _lagged(self._residuals, lags), own[0]])[:, order:]
         count = rows.shape[1]
         parts = np.linalg.cholesky(rows @ rows.T + 1e-6 * count * np.eye(len(rows)))[-1, order:]
         is_free = parts[-1] ** 2 > 1e-3 * count  # a signal that its own past settles reacts to nothing
-        values = parts[:-1] / np.linalg.norm(parts) * is_free
+        values = parts[:-1] / np.linalg.norm(parts) if is_free else np.zeros(len(lags))
         p_value = float(special.chdtrc(len(lags), count * values @ values))
         return Correlation(lags, values, float(_CHANCE / np.sqrt(count)), p_value)
 
@@ -114,12 +124,12 @@ class InputTests:
 def robust_std(residuals: Array) -> float:
     """From the 80% quantile of their sizes, which outliers hardly move and coarse quantisation leaves above zero."""
     sizes = np.sort(np.abs(residuals[~np.isnan(residuals)]))
-    return float(sizes[int(0.8 * len(sizes))] / 1.2816) if sizes.size else 0.0
+    return float(sizes[int(_BULK * len(sizes))] / _BULK_WIDTH) if sizes.size else 0.0
 
 
 def clipped(residuals: Array) -> Array:
     """At four robust standard deviations, so that no outlier decides a test."""
-    limit = 4 * robust_std(residuals)
+    limit = _FAR_OUT * robust_std(residuals)
     return residuals.clip(-limit, limit)
 
 
@@ -136,4 +146,4 @@ def discounted(weights: Array) -> Array:
     A weight's inverse rises linearly with its innovation's square, so it tells the size whatever nu is.
     """
     sizes = np.sqrt(1 / weights - np.nanmin(1 / weights))
-    return (sizes > 4 * robust_std(sizes)) & (weights < 0.5 * np.nanmedian(weights))
+    return (sizes > _FAR_OUT * robust_std(sizes)) & (weights < 0.5 * np.nanmedian(weights))

@@ -15,6 +15,14 @@ from bayes_sysid.support.types import Array
 
 PER_DRAW = {"per_draw": True}
 """Marks a dataclass field whose first axis runs over the draws."""
+SETTLES = 0.9999  # a pole past it makes the steady state too uncertain to start from
+DIFFUSE = 100  # the variance of an unknown state, over the output's largest square
+_TYPICAL = 100  # draws that are enough for a median
+_AT_ORIGIN = 1e-10  # the modulus of a root that only rounding has moved off zero
+
+
+def off_origin(roots: Array) -> Array:
+    return np.where(np.abs(roots) < _AT_ORIGIN, np.nan, roots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +44,9 @@ class Draws:
 
         varying = (f.name for f in fields(cls) if f.metadata)
         return replace(parts[0], **{name: joined([getattr(part, name) for part in parts]) for name in varying})
+
+    def averaged(self, *names: str) -> Self:
+        return replace(self, **{name: getattr(self, name).mean(axis=0, keepdims=True) for name in names})
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,34 +166,34 @@ class SystemDraws:
     def map(self, compute: Callable[[Ensemble], Array]) -> Array:
         return self.assemble(lambda component: compute(component.ensemble))
 
+    def pulses(self, length: int) -> Array:
+        """The responses to a pulse of each input's own size."""
+        return self.map(lambda ensemble: ensemble.impulse(length) * ensemble.input_scale[:, None])
+
     @cached_property
     def radius(self) -> Array:
         """(draws,): the largest modulus of a pole."""
-        return self.assemble(
-            lambda component: np.tile(component.ensemble.radius()[:, None], len(component.outputs))
-        ).max(axis=1)
+        return self.map(lambda ensemble: ensemble.radius()[:, None]).max(axis=1)
 
     @cached_property
     def memory(self) -> int:
         """The number of lags in which a typical draw's response dies out, or for an unstable one grows twentyfold."""
-        sample = self.take(np.arange(min(self.size, 100)))
-        rate = np.log(max(float(np.median(sample.radius)), 1e-3))
+        rate = np.log(max(float(np.median(self._first(_TYPICAL).radius)), 1e-3))
         tail = 10 / max(-rate, 1e-9) if rate < 0 else min(3 / max(rate, 1e-9), 200)
-        longest = int(
-            min(max(component.ensemble.reach() for component in self.components) + tail + 2, limits.RESPONSE_LENGTH)
-        )
-        return max(_length_holding(sample.take(np.arange(min(sample.size, 40))), longest, 0.9999), 2)
+        reach = max(component.ensemble.reach() for component in self.components)
+        return max(self._first(40)._length_holding(int(min(reach + tail + 2, limits.RESPONSE_LENGTH)), 0.9999), 2)
 
     @cached_property
     def settling(self) -> int:
         """The number of lags that hold nearly all of a typical response."""
-        return _length_holding(self.take(np.arange(min(self.size, 100))), self.memory, 0.99)
+        return self._first(_TYPICAL)._length_holding(self.memory, 0.99)
 
+    def _first(self, draws: int) -> SystemDraws:
+        return self.take(np.arange(min(self.size, draws)))
 
-def _length_holding(systems: SystemDraws, length: int, share: float) -> int:
-    """The fewest lags that hold this share of the median response's area, for the inputs that matter."""
-    typical = np.median(systems.map(lambda ensemble: ensemble.impulse(length) * ensemble.input_scale[:, None]), axis=0)
-    area = np.cumsum(np.abs(typical).sum(axis=1), axis=-1)
-    if not area[:, -1].any() or not np.isfinite(area).all():
-        return min(length, 50)
-    return 1 + int((area >= share * area[:, -1:]).argmax(axis=-1).max())
+    def _length_holding(self, length: int, share: float) -> int:
+        """The fewest lags that hold this share of the median response's area, for the inputs that matter."""
+        area = np.cumsum(np.abs(np.median(self.pulses(length), axis=0)).sum(axis=1), axis=-1)
+        if not area[:, -1].any() or not np.isfinite(area).all():
+            return min(length, 50)
+        return 1 + int((area >= share * area[:, -1:]).argmax(axis=-1).max())

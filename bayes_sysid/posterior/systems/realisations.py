@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +11,7 @@ from scipy.linalg import block_diag
 
 from bayes_sysid.lti import polynomials
 from bayes_sysid.lti.matrices import System, propagate, spectral_radius, stationary
-from bayes_sysid.posterior.systems.ensemble import PER_DRAW, Ensemble
+from bayes_sysid.posterior.systems.ensemble import DIFFUSE, PER_DRAW, SETTLES, Ensemble, off_origin
 from bayes_sysid.solvers.statespace import kalman
 from bayes_sysid.solvers.statespace.likelihood import matrices_of
 from bayes_sysid.solvers.statespace.multiseries import delayed
@@ -61,9 +60,8 @@ class Realisations(Ensemble):
                 out[:, :, index, shift + 1 :] = self._run(b[..., index], length - shift - 1)
         return out
 
-    def _on_circle(self, b: Array, d: Array, angles: Array) -> Iterator[Array]:
-        for z in _OUTSIDE * np.exp(1j * angles):
-            yield self.c @ np.linalg.solve(z * np.eye(self.f.shape[1]) - self.f, b) + d
+    def _on_circle(self, b: Array, d: Array, angle: float) -> Array:
+        return self.c @ np.linalg.solve(_OUTSIDE * np.exp(1j * angle) * np.eye(self.f.shape[1]) - self.f, b) + d
 
     @property
     def _units(self) -> Array:
@@ -74,7 +72,7 @@ class Realisations(Ensemble):
 
     def frequency(self, angles: Array) -> Array:
         lags = np.exp(-1j * np.outer(self.shifts, angles))
-        return np.stack(list(self._on_circle(self.b, self.d, angles)), axis=-1) * lags * self._units
+        return np.stack([self._on_circle(self.b, self.d, angle) for angle in angles], axis=-1) * lags * self._units
 
     @cached_property
     def _sources(self) -> tuple[Array, Array]:
@@ -90,7 +88,7 @@ class Realisations(Ensemble):
         return self._pulses(b, d, np.zeros(d.shape[2], int), length) * self.output_scale[:, None, None]
 
     def noise_spectrum(self, angles: Array) -> Array:
-        powers = [(np.abs(response) ** 2).sum(axis=2) for response in self._on_circle(*self._sources, angles)]
+        powers = [(np.abs(self._on_circle(*self._sources, angle)) ** 2).sum(axis=2) for angle in angles]
         return np.stack(powers, axis=-1) * self.output_scale[:, None] ** 2
 
     def tails(self) -> Array:
@@ -105,21 +103,25 @@ class Realisations(Ensemble):
         return (delayed(inputs - level[:, None], self.shifts) + level - self.input_origin) / self.input_scale
 
     def simulate(self, inputs: Array, level: Array) -> Array:
-        u, settles, start = self._standardised(inputs, level), self.settles(), np.zeros(self.f.shape[:2])
+        u = self._standardised(inputs, level)
+        settles = self.settles()
+        start = np.zeros(self.f.shape[:2])
         drive = self.b[settles] @ ((level - self.input_origin) / self.input_scale)
         start[settles] = np.linalg.solve(np.eye(self.f.shape[1]) - self.f[settles], drive[..., None])[..., 0]
         out = self._run(start, len(u), u) + self.d @ u.T + self.constant[..., None]
         return self.output_origin[:, None] + self.output_scale[:, None] * out
 
     def predict(self, inputs: Array, level: Array, y: Array, simulated: Array, horizon: int) -> tuple[Array, Array]:
-        u, observed, scale = self._standardised(inputs, level), ~np.isnan(y.T.copy()), self.output_scale[:, None]
+        u = self._standardised(inputs, level)
+        observed = ~np.isnan(y.T.copy())
+        scale = self.output_scale[:, None]
         mean, variance = np.empty((2, *simulated.shape))
         for i, settles in enumerate(self.settles()):
             # A simulation that does not settle may be huge, so there the filter takes the inputs itself.
             baseline = simulated[i] if settles else self.output_origin[:, None] + scale * self.constant[i, :, None]
             left = np.where(observed, ((y - baseline) / scale).T, 0.0)
             system = System(*(matrix[i] for matrix in self._system))
-            own, variance[i] = _predict(system, u * (not settles), left, observed, horizon, settles)
+            own, variance[i] = _predict(system, 0 * u if settles else u, left, observed, horizon, settles)
             mean[i] = baseline + scale * own
         return mean, scale * np.sqrt(variance)
 
@@ -129,21 +131,20 @@ class Realisations(Ensemble):
 
     def poles(self) -> Array:
         shape = (*self.c.shape[:2], max(len(self.shifts), 1), self.f.shape[1])
-        return np.broadcast_to(_off_origin(self._eigenvalues)[:, None, None], shape)
+        return np.broadcast_to(off_origin(self._eigenvalues)[:, None, None], shape)
 
     def zeros(self) -> Array:
         """Of each channel on its own, with those that cancel a pole of another channel."""
         order = self.f.shape[1]
         denominator = np.array([np.poly(poles).real for poles in self._eigenvalues])
-        numerators = polynomials.multiply(
-            self._pulses(self.b, self.d, 0 * self.shifts, order + 1), denominator[:, None, None]
-        )
+        pulses = self._pulses(self.b, self.d, 0 * self.shifts, order + 1)
+        numerators = polynomials.multiply(pulses, denominator[:, None, None])
         out = np.full((*self.d.shape, order), np.nan, complex)
         for output, source in np.ndindex(self.d.shape[1:]):
             own = numerators[:, output, source, : order + 1]
             first = int(own.any(axis=0).argmax())
             out[:, output, source, : order - first] = polynomials.roots(own[:, first:])
-        return _off_origin(out)
+        return off_origin(out)
 
     def delays(self) -> Array:
         return self.shifts + (self.d == 0)
@@ -156,21 +157,18 @@ class Realisations(Ensemble):
         return self._radius
 
     def settles(self) -> Array:
-        return self._radius < 0.9999
+        return self._radius < SETTLES
 
     def reach(self) -> int:
         return int(self.shifts.max(initial=0)) + self.f.shape[1] + 1
 
     def central(self) -> Realisations:
-        names = (*System._fields, "constant", "nu")
-        return replace(self, **{name: getattr(self, name).mean(axis=0, keepdims=True) for name in names})
+        return self.averaged(*System._fields, "constant", "nu")
 
     def matrices(self) -> dict[str, Array]:
         """Of every draw, in the user's units."""
-        f, b, c, d, k, q, root = self._system.rescaled(
-            1 / self.state_scale, 1 / self.input_scale, 1 / self.output_scale
-        )
-        return {"F": f, "B": b, "C": c, "D": d, "K": k, "Q": q, "R": root @ root.mT}
+        system = self._system.rescaled(1 / self.state_scale, 1 / self.input_scale, 1 / self.output_scale)
+        return dict(zip("FBCDKQR", system._replace(root=system.root @ system.root.mT), strict=True))
 
     def coefficients(self) -> dict[str, Any]:
         found = {name: matrix[0] for name, matrix in self.matrices().items()}
@@ -186,25 +184,23 @@ class Realisations(Ensemble):
         return whole, np.vstack([b @ passes, enters]), np.hstack([c, d @ leaves]), d @ passes
 
 
-def _off_origin(roots: Array) -> Array:
-    return np.where(np.abs(roots) < 1e-10, np.nan, roots)
-
-
 def _predict(system: System, u: Array, y: Array, observed: Array, horizon: int, settles: bool) -> tuple[Array, Array]:
     """Mean and variance, (outputs, samples), of the prediction of one system."""
     f, b, c, d, _, q, root = system
-    source, matrices, noise = system.disturbance(), matrices_of(system), (root**2).sum(axis=1)
+    source = system.disturbance()
+    matrices = matrices_of(system)
+    noise = (root**2).sum(axis=1)
     initial = stationary(f, source) if settles else None
     if initial is None:
-        initial = min(100 * max(1.0, (y**2).max()), 1e10 * noise.min()) * np.eye(len(f))
-    steps, gain, _, covariances = kalman.gains(
-        *matrices[:2], q.copy(), root.copy(), initial, observed, np.ones(y.shape), True
-    )
-    states = kalman.innovations(matrices, steps, gain, np.zeros(len(f)), u, np.ascontiguousarray(y))[1]
-    mean, ahead = c @ states.T + d @ u.T, min(horizon, len(y)) - 1
+        initial = min(DIFFUSE * max(1.0, (y**2).max()), 1e10 * noise.min()) * np.eye(len(f))  # wider loses the noise
+    gains = kalman.gains(matrices, q.copy(), root.copy(), initial, observed, np.ones(y.shape), True)
+    _, states = kalman.innovations(matrices, gains, np.zeros(len(f)), u, np.ascontiguousarray(y))
+    mean = c @ states.T + d @ u.T
+    ahead = min(horizon, len(y)) - 1
     corrections = (states[1:] - states[:-1] @ f.T - u[:-1] @ b.T).T
     for lag in range(1, ahead + 1):  # take back what each of the last horizon - 1 samples contributed
         mean[:, lag:] -= c @ corrections[:, : len(y) - lag]
-        noise, c = noise + ((c @ source) * c).sum(axis=1), c @ f
-    unknown = ((c @ covariances) * c).sum(axis=2).clip(0)
-    return mean, (unknown[steps[np.maximum(np.arange(len(y)) - ahead, 0)]] + noise).T
+        noise = noise + ((c @ source) * c).sum(axis=1)
+        c = c @ f
+    unknown = ((c @ gains.states) * c).sum(axis=2).clip(0)
+    return mean, (unknown[gains.steps[np.maximum(np.arange(len(y)) - ahead, 0)]] + noise).T

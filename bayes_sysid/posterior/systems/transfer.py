@@ -11,12 +11,13 @@ from scipy.linalg import block_diag
 
 from bayes_sysid.lti import knots, polynomials
 from bayes_sysid.lti.filters import filtered, recursion, whole
-from bayes_sysid.lti.polynomials import multiply, on_circle, padded
-from bayes_sysid.posterior.systems.ensemble import PER_DRAW, Draws, Ensemble
+from bayes_sysid.lti.polynomials import ONE, multiply, on_circle, padded
+from bayes_sysid.posterior.systems.ensemble import DIFFUSE, PER_DRAW, SETTLES, Draws, Ensemble, off_origin
 from bayes_sysid.solvers.transfer.whitening import gains, stationary_covariance
 from bayes_sysid.support.types import Array
 
-_BLOCK = 8192
+_BLOCK = 8192  # samples whose regressors are held at once
+_ZEROS = 300  # at most, since each draw takes an eigenproblem of that size
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +42,7 @@ class Branch(Draws):
 
     def finish(self, signals: Array) -> Array:
         """Apply 1 / F and the delay."""
-        if self.denominator.shape[1] > 1:
-            signals = filtered(signals, None, self.denominator)
+        signals = _over(signals, self.denominator)
         out = np.zeros_like(signals)
         for delay in np.unique(self.delay[self.delay < signals.shape[1]]):
             rows = self.delay == delay
@@ -50,22 +50,20 @@ class Branch(Draws):
         return out
 
     def respond(self, u: Array) -> Array:
-        out, step = np.empty((len(self.delay), len(u))), max(_BLOCK, self.length)
-        for start in range(0, len(u), step):
+        out = np.empty((len(self.delay), len(u)))
+        for start in range(0, len(u), step := max(_BLOCK, self.length)):
             begin = max(start - self.length - 1, 0)
             part = u[begin : start + step]
-            out[:, start : start + step] = (
-                self.numerator @ knots.regressors(part, self.knots, whole(len(part)))[:, start - begin :]
-            )
+            rows = knots.regressors(part, self.knots, whole(len(part)))
+            out[:, start : start + step] = self.numerator @ rows[:, start - begin :]
         return self.finish(out)
 
     def frequency(self, angles: Array) -> Array:
         if knots.is_dense(self.knots):
             numerator = on_circle(self.numerator, angles)
         else:
-            numerator = self.numerator @ on_circle(
-                knots.interpolate(np.eye(len(self.knots)), self.knots, self.length), angles
-            )
+            triangles = knots.interpolate(np.eye(len(self.knots)), self.knots, self.length)
+            numerator = self.numerator @ on_circle(triangles, angles)
         return numerator / on_circle(self.denominator, angles) * np.exp(-1j * np.outer(self.delay, angles))
 
 
@@ -96,11 +94,8 @@ class Transfer(Ensemble):
             out[:, 0, branch.input] += part
         return out
 
-    def _over_a(self, signals: Array) -> Array:
-        return filtered(signals, None, self.a) if self.a.shape[1] > 1 else signals
-
     def impulse(self, length: int) -> Array:
-        return self._by_input([self._over_a(b.finish(b.expanded(length))) for b in self.branches], (length,))
+        return self._by_input([_over(b.finish(b.expanded(length)), self.a) for b in self.branches], (length,))
 
     def frequency(self, angles: Array) -> Array:
         a = on_circle(self.a, angles)
@@ -132,14 +127,16 @@ class Transfer(Ensemble):
         return drive
 
     def simulate(self, inputs: Array, level: Array) -> Array:
-        settled, settles = self._settled_drive(level), self.settles()
+        settled = self._settled_drive(level)
+        settles = self.settles()
         drive = self._drive(inputs, level)
         drive += np.where(settles, 0.0, settled)[:, None]
         steady = np.where(settles, settled / self.a.sum(axis=1), 0.0) + self.output_origin
-        return (self._over_a(drive) + steady[:, None])[:, None]
+        return (_over(drive, self.a) + steady[:, None])[:, None]
 
     def predict(self, inputs: Array, level: Array, y: Array, simulated: Array, horizon: int) -> tuple[Array, Array]:
-        observed, bounds, settles = ~np.isnan(y[0]), whole(y.shape[1]), self.settles()
+        observed = ~np.isnan(y[0])
+        settles = self.settles()
         autoregressive = multiply(self.a, self.d)
         order = max(autoregressive.shape[1], self.c.shape[1]) - 1
         if order == 0:
@@ -150,18 +147,22 @@ class Transfer(Ensemble):
         drive = np.zeros_like(baseline)
         if not settles.all():
             drive[~settles] = (self._drive(inputs, level) + self._settled_drive(level)[:, None])[~settles]
-        diffuse = ~settles | (np.abs(self.d.sum(axis=1)) < 1e-9)
-        unknown = 100 * max(self.output_scale**2, np.nanmax((y[0] - self.output_origin) ** 2, initial=0.0))
-        wide = np.minimum(unknown / self.noise_std**2, 1e12)
-        mean, variance, ones = np.empty_like(baseline), np.empty_like(baseline), np.ones(len(observed))
+        diffuse = ~settles | (np.abs(self.d.sum(axis=1)) < 1e-9)  # or the noise is integrated
+        unknown = DIFFUSE * max(self.output_scale**2, np.nanmax((y[0] - self.output_origin) ** 2, initial=0.0))
+        wide = np.minimum(unknown / self.noise_std**2, 1e12)  # any wider, and rounding loses the noise
+        mean, variance = np.empty((2, *baseline.shape))
+        ones = np.ones(len(observed))
+        bounds = whole(len(observed))
         for i in range(len(self)):
             initial = wide[i] * np.eye(order) if diffuse[i] else stationary_covariance(a[i], c[i])
             feedback, spreads, _ = gains(a[i], c[i], observed, ones, bounds, initial, np.empty(0), False)
             rows = np.stack([np.where(observed, y[0] - baseline[i], 0.0), drive[i]])
             errors = np.subtract(*recursion(rows, np.stack([a[i], d[i]]), feedback[None], bounds))
-            mean[i], variance[i] = baseline[i] + rows[0] - errors, spreads
+            mean[i] = baseline[i] + rows[0] - errors
+            variance[i] = spreads
             # Take back what each of the last horizon - 1 samples contributed.
-            effect, errors = (feedback - a[i]).T, np.where(observed, errors, 0.0)
+            effect = (feedback - a[i]).T
+            errors = np.where(observed, errors, 0.0)
             for lag in range(1, min(horizon, len(observed))):
                 mean[i, lag:] -= (effect[0] * errors)[:-lag]
                 variance[i, lag:] += (effect[0] ** 2 * spreads)[:-lag]
@@ -174,19 +175,19 @@ class Transfer(Ensemble):
     def _stacked(self, found: list[Array]) -> Array:
         out = np.full((len(self), 1, len(found), max((part.shape[1] for part in found), default=0)), np.nan, complex)
         for index, part in enumerate(found):
-            out[:, 0, index, : part.shape[1]] = np.where(np.abs(part) < 1e-10, np.nan, part)
+            out[:, 0, index, : part.shape[1]] = off_origin(part)
         return out
 
     def poles(self) -> Array:
-        def own(index: int) -> Array:
-            return np.hstack([polynomials.roots(p) for p in (self.a, *(b.denominator for b in self._of_input(index)))])
-
-        return self._stacked([own(index) for index in range(max(len(self.input_origin), 1))])
+        groups = (self._of_input(index) for index in range(max(len(self.input_origin), 1)))
+        denominators = ([self.a, *(branch.denominator for branch in group)] for group in groups)
+        return self._stacked([np.hstack([polynomials.roots(p) for p in own]) for own in denominators])
 
     def _fraction(self, index: int) -> tuple[Array, Array]:
         """The branches of one input, which share a delay, over one denominator."""
         first, *others = self._of_input(index)
-        numerator, denominator = first.expanded(), first.denominator
+        numerator = first.expanded()
+        denominator = first.denominator
         for branch in others:
             parts = multiply(numerator, branch.denominator), multiply(denominator, branch.expanded())
             length = max(part.shape[1] for part in parts)
@@ -195,8 +196,10 @@ class Transfer(Ensemble):
         return numerator, denominator
 
     def zeros(self) -> Array:
-        if max((branch.length for branch in self.branches), default=0) > 300:
-            raise ValueError("A response of over 300 coefficients has too many zeros to find. Fit a parametric model.")
+        if max((branch.length for branch in self.branches), default=0) > _ZEROS:
+            raise ValueError(
+                f"A response of over {_ZEROS} coefficients has too many zeros to find. Fit a parametric model."
+            )
         return self._stacked([polynomials.roots(self._fraction(i)[0]) for i in range(len(self.input_origin))])
 
     def delays(self) -> Array:
@@ -211,7 +214,7 @@ class Transfer(Ensemble):
         return np.max([self._a_radius, *(polynomials.radius(b.denominator) for b in self.branches)], axis=0)
 
     def settles(self) -> Array:
-        return self._a_radius < 0.9999
+        return self._a_radius < SETTLES
 
     def reach(self) -> int:
         return max((int(branch.delay.max()) + branch.length for branch in self.branches), default=0)
@@ -226,13 +229,9 @@ class Transfer(Ensemble):
             return self
         if len(self.branches) > len(self.input_origin):  # modes can swap places
             return None
-        chosen = self.at_likeliest_delay()
-
-        def means(owner: Any, *names: str) -> dict[str, Any]:
-            return {name: getattr(owner, name).mean(axis=0, keepdims=True) for name in names}
-
-        branches = tuple(replace(b, delay=b.delay[:1], **means(b, "numerator", "denominator")) for b in chosen.branches)
-        return replace(chosen, branches=branches, **means(chosen, "a", "c", "d", "constant", "noise_std", "nu"))
+        chosen = self.at_likeliest_delay().averaged("a", "c", "d", "constant", "noise_std", "nu")
+        branches = (replace(b.averaged("numerator", "denominator"), delay=b.delay[:1]) for b in chosen.branches)
+        return replace(chosen, branches=tuple(branches))
 
     def coefficients(self) -> dict[str, Any]:
         fractions = [self._fraction(index) for index in range(len(self.input_origin))]
@@ -241,26 +240,26 @@ class Transfer(Ensemble):
         return {"A": self.a[0], "B": numerators, "F": [f[0] for _, f in fractions], "C": self.c[0], "D": self.d[0]}
 
     def realisation(self) -> tuple[Array, Array, Array, Array]:
-        inputs, parts = len(self.input_origin), []
+        inputs = np.eye(len(self.input_origin))
+        parts = [_observer_form(ONE, ONE, np.zeros(len(inputs)))]
         for branch in self.branches:
             if branch.numerator[0].any():
                 numerator = np.append(np.zeros(branch.delay[0]), branch.expanded()[0])
-                parts.append((*_observer_form(numerator, branch.denominator[0]), np.eye(1, inputs, branch.input)))
-        f = block_diag(np.empty((0, 0)), *(part[0] for part in parts))
-        b = np.vstack([np.empty((0, inputs)), *(part[1] @ part[4] for part in parts)])
-        c = np.hstack([np.empty((1, 0)), *(part[2] for part in parts)])
-        d = sum((part[3] @ part[4] for part in parts), np.zeros((1, inputs)))
-        f_a, b_a, c_a, _ = _observer_form(polynomials.ONE, self.a[0])  # 1 / A follows the sum of the branches
-        return (
-            np.block([[f, np.zeros((len(f), len(f_a)))], [b_a @ c, f_a]]),
-            np.vstack([b, b_a @ d]),
-            np.hstack([c, c_a]),
-            d,
-        )
+                parts.append(_observer_form(numerator, branch.denominator[0], inputs[branch.input]))
+        f, b, c, d = zip(*parts, strict=True)
+        f_a, b_a, c_a, _ = _observer_form(ONE, self.a[0], ONE)  # 1 / A follows the sum of the branches
+        joined = block_diag(*f, f_a)
+        joined[len(joined) - len(f_a) :, : len(joined) - len(f_a)] = b_a @ np.hstack(c)
+        return joined, np.vstack([*b, b_a @ np.sum(d, axis=0)]), np.hstack([*c, c_a]), np.sum(d, axis=0)
 
 
-def _observer_form(numerator: Array, denominator: Array) -> tuple[Array, Array, Array, Array]:
+def _over(signals: Array, denominators: Array) -> Array:
+    return filtered(signals, None, denominators) if denominators.shape[1] > 1 else signals
+
+
+def _observer_form(numerator: Array, denominator: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+    """Of the fraction applied to this weighted sum of the inputs."""
     order = max(len(numerator), len(denominator)) - 1
-    b, a = padded(numerator, order + 1), padded(denominator, order + 1)
-    first = np.eye(1, order)
-    return np.eye(order, k=1) - a[1:, None] * first, (b[1:] - b[0] * a[1:])[:, None], first, b[None, :1]
+    b, a = (padded(polynomial, order + 1) for polynomial in (numerator, denominator))
+    c = np.eye(1, order)
+    return np.eye(order, k=1) - a[1:, None] * c, np.outer(b[1:] - b[0] * a[1:], weights), c, b[0] * weights[None]

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayes_sysid.lti.matrices import System, stationary
+from bayes_sysid.lti.polynomials import TINY
 from bayes_sysid.solvers.statespace import kalman
 from bayes_sysid.solvers.statespace.multiseries import Experiment
 from bayes_sysid.support.types import Array
@@ -33,8 +34,8 @@ class Unknowns:
     concentrated: bool = False
     """Take the best values in place of the integral."""
 
-    def is_known(self, stretch: Experiment) -> bool:
-        return bool(stretch.settled and (self.settles or not stretch.level.any()))
+    def is_known(self, experiment: Experiment) -> bool:
+        return bool(experiment.settled and (self.settles or not experiment.level.any()))
 
 
 class Column(NamedTuple):
@@ -52,11 +53,10 @@ class Gradient(NamedTuple):
     weights: Array
 
 
-def matrices_of(system: System) -> tuple[Array, Array, Array, Array]:
-    """As the loops of `kalman` take them."""
+def matrices_of(system: System) -> kalman.Matrices:
+    move = np.concatenate([system.f, system.k], axis=1)
     sense = np.concatenate([system.c, np.eye(len(system.c))], axis=1)
-    move, sense, b, d = map(np.ascontiguousarray, (np.concatenate([system.f, system.k], axis=1), sense, *system[1:4:2]))
-    return move, sense, b, d
+    return kalman.Matrices(*map(np.ascontiguousarray, (move, sense, system.b, system.d)))
 
 
 def _triangle(rows: Array, ridge: int) -> Array:
@@ -68,71 +68,78 @@ def _triangle(rows: Array, ridge: int) -> Array:
 class _Pass:
     """The filter over one experiment. Its columns are the past, then the offsets, then the data."""
 
-    def __init__(self, whole: Filtered, stretch: Experiment, variances: Array) -> None:
-        system, unknowns, (samples, outputs) = whole.system, whole.unknowns, stretch.y.shape
+    def __init__(self, whole: Filtered, experiment: Experiment, variances: Array) -> None:
+        system = whole.system
+        unknowns = whole.unknowns
+        samples, outputs = experiment.y.shape
         order, inputs = system.b.shape
-        self.stretch, self.variances = stretch, variances
-        self.is_stationary = unknowns.is_known(stretch) or not unknowns.concentrated
+        self.stretch = self.experiment = experiment
+        self.variances = variances
+        self.is_stationary = unknowns.is_known(experiment) or not unknowns.concentrated
         """Whether noise has acted before it. A state that is estimated holds that noise already."""
-        noise = np.ascontiguousarray(system.q), np.ascontiguousarray(system.root), whole.initial * self.is_stationary
-        self.gains = kalman.gains(*whole.matrices[:2], *noise, stretch.observed, variances, whole.share)
-        steps, gain, spread, _ = self.gains
-        self.scale = (spread**-0.5)[steps] * stretch.scored
-        self.counts = np.column_stack([np.bincount(steps, own, len(spread)) for own in stretch.scored.T])
-        self.log_determinant = float(np.vdot(self.counts, np.log(spread)))
+        q, root = map(np.ascontiguousarray, (system.q, system.root))
+        initial = whole.initial if self.is_stationary else np.zeros((order, order))
+        self.gains = kalman.gains(whole.matrices, q, root, initial, experiment.observed, variances, whole.share)
+        self.scale = (self.gains.spread**-0.5)[self.gains.steps] * experiment.scored
+        self.counts = self.by_step(experiment.scored)
+        self.log_determinant = float(np.vdot(self.counts, np.log(self.gains.spread)))
 
-        rest, no_u, no_y, self.columns = np.zeros(order), np.empty((0, inputs)), np.empty((0, outputs)), []
-        self.transients = 0 if unknowns.is_known(stretch) else order
-        self.columns += [Column(start, no_u, no_y) for start in whole.transient * np.eye(self.transients)]
-        for index, shift in enumerate(() if stretch.settled else unknowns.shifts):
+        nothing = Column(np.zeros(order), np.empty((0, inputs)), np.empty((0, outputs)))
+        self.transients = 0 if unknowns.is_known(experiment) else order
+        self.columns = [Column(start, nothing.u, nothing.y) for start in whole.transient * np.eye(self.transients)]
+        for index, shift in enumerate(() if experiment.settled else unknowns.shifts):
             for t in range(min(shift, samples)):
-                self.columns.append(Column(rest, np.zeros((t + 1, inputs)), no_y))
+                self.columns.append(nothing._replace(u=np.zeros((t + 1, inputs))))
                 self.columns[-1].u[t, index] = unknowns.past_input
         self.past = len(self.columns)
         for output in range(outputs if unknowns.offset else 0):
-            self.columns.append(Column(rest, no_u, np.zeros((samples, outputs))))
+            self.columns.append(nothing._replace(y=np.zeros((samples, outputs))))
             self.columns[-1].y[:, output] = -unknowns.offset
         self.local = len(self.columns) if unknowns.own_offsets else self.past
-        self.steady = unknowns.settles and stretch.level.any()
-        start = np.linalg.solve(np.eye(order) - system.f, system.b @ stretch.level) if self.steady else rest
-        self.columns.append(Column(start, stretch.u, stretch.y - whole.level))
+        self.steady = unknowns.settles and experiment.level.any()
+        start = np.linalg.solve(np.eye(order) - system.f, system.b @ experiment.level) if self.steady else nothing.start
+        self.columns.append(Column(start, experiment.u, experiment.y - whole.level))
 
-        self.runs = [kalman.innovations(whole.matrices, steps, gain, *column) for column in self.columns]
+        self.runs = [kalman.innovations(whole.matrices, self.gains, *column) for column in self.columns]
         self.white = np.zeros((len(self.columns), samples * outputs))
         for row, (errors, _) in zip(self.white, self.runs, strict=True):
             np.multiply(errors.ravel(), self.scale.ravel()[: errors.size], out=row[: errors.size])
         self.triangle = _triangle(self.white, self.local)
 
+    def by_step(self, values: Array) -> Array:
+        """Sums of (samples, outputs) over the samples that share a step."""
+        return np.column_stack([np.bincount(self.gains.steps, own, len(self.gains.spread)) for own in values.T])
 
+
+@dataclass(eq=False)
 class Filtered:
-    """One evaluation, in the units of the stretches. `weights` are (samples, outputs); `level` is a known offset.
+    """One evaluation, in the units of the experiments. `weights` are (samples, outputs); `level` is a known offset.
 
     The gradient for the weights needs `share` off, which gives up the shortcut for a converged covariance.
     """
 
-    def __init__(
-        self,
-        system: System,
-        stretches: list[Experiment],
-        unknowns: Unknowns,
-        transient: float,
-        level: Array,
-        weights: Array,
-        share: bool = True,
-    ) -> None:
-        self.system, self.unknowns, self.transient, self.level, self.share = system, unknowns, transient, level, share
+    system: System
+    experiments: list[Experiment]
+    unknowns: Unknowns
+    transient: float
+    level: Array
+    weights: Array
+    share: bool = True
+
+    def __post_init__(self) -> None:
+        system = self.system
         self.matrices = matrices_of(system)
         source = system.disturbance()
         self._stationary = stationary(system.f, source) if source.any() else None
         self.initial = np.zeros(system.f.shape) if self._stationary is None else self._stationary
-        self.passes = [_Pass(self, stretch, 1 / weights[stretch.rows]) for stretch in stretches]
+        self.passes = [_Pass(self, each, 1 / self.weights[each.rows]) for each in self.experiments]
         left = np.concatenate([each.triangle[each.local :, each.local :] for each in self.passes])
         self._shared = _triangle(left.T, left.shape[1] - 1)
         self.deviance = float(self._shared[-1, -1] ** 2)
         """-2 log likelihood."""
         for each in self.passes:
             self.deviance += each.log_determinant + np.log(2 * np.pi) * each.counts.sum()
-        if not unknowns.concentrated:
+        if not self.unknowns.concentrated:
             pivots = [each.triangle.diagonal()[: each.local] for each in self.passes]
             self.deviance += 2 * np.log(np.abs(np.concatenate([*pivots, self._shared.diagonal()[:-1]]))).sum()
 
@@ -160,55 +167,65 @@ class Filtered:
         scale = np.concatenate([each.scale for each in self.passes])
         return np.concatenate(white).reshape(scale.shape), scale
 
-    def _bars(self, each: _Pass) -> tuple[Array, Array, Array, Array, Array]:
-        move, sense, b, d = (np.zeros(matrix.shape) for matrix in self.matrices)
-        return move, sense, b, d, np.zeros(each.gains[1].shape)
-
     def gradient(self) -> Gradient:
-        """Of the log likelihood."""
-        system, order = self.system, len(self.system.f)
-        f, b, c, _, k, q, root = total = System(*(np.zeros(matrix.shape) for matrix in system))
-        transient, level, initial, weights = 0.0, np.zeros(len(c)), np.zeros(f.shape), []
+        """Of the log likelihood. With U = moment and mixed = Uᵀ white, Fisher's identity gives
+
+        white_bar = −U mixed,   spread_bar = (Σ mixed² − counts) / (2 spread),   and `kalman` takes both further.
+        A steady start = (I − f)⁻¹ b level adds pull startᵀ to f̄ and pull levelᵀ to b̄, for pull = (I − f)⁻ᵀ start_bar.
+        The initial P = f P fᵀ + source has source_bar = fᵀ source_bar f + P̄, and adds 2 source_bar f P to f̄.
+        """
+        system = self.system
+        order = len(system.f)
+        f_bar, b_bar, _, _, k_bar, q_bar, root_bar = total = System(*(np.zeros(matrix.shape) for matrix in system))
+        bar = kalman.Matrices(*(np.zeros(matrix.shape) for matrix in self.matrices))
+        transient_bar = 0.0
+        level_bar = np.zeros(len(system.c))
+        initial_bar = np.zeros(system.f.shape)
+        weights_bar = []
         for each, moment in zip(self.passes, self._moments, strict=True):
             moment = moment[:, -1:] if self.unknowns.concentrated else moment
-            mixed, (steps, gain, spread, _), bars = moment.T @ each.white, each.gains, self._bars(each)
+            mixed = moment.T @ each.white
             errors_bar = (-moment @ mixed).reshape(len(moment), *each.scale.shape) * each.scale
-            starts = [
-                kalman.innovations_adjoint(self.matrices, steps, gain, column.u, run, bar, bars)
-                for column, run, bar in zip(each.columns, each.runs, errors_bar, strict=True)
+            gain_bar = np.zeros(each.gains.gain.shape)
+            starts_bar = [
+                kalman.innovations_adjoint(self.matrices, each.gains, column.u, run, own, bar, gain_bar)
+                for column, run, own in zip(each.columns, each.runs, errors_bar, strict=True)
             ]
-            bars[4][~gain.any(axis=2)] = 0.0  # a missing sample's gain is zero whatever the system
-            squares = np.einsum("it,it->t", mixed, mixed).reshape(each.scale.shape)
-            sums = np.column_stack([np.bincount(steps, own, len(spread)) for own in squares.T])
-            noise = np.ascontiguousarray(system.root), each.variances
-            own = kalman.gains_adjoint(*self.matrices[:2], *noise, each.gains, bars, (sums - each.counts) / spread / 2)
-            parts = bars[0][:, :order], bars[2], bars[1][:, :order], bars[3], bars[0][:, order:], *own[:2]
-            for target, part in zip(total, parts, strict=True):
-                target += part
-            initial += own[2] * each.is_stationary
-            weights.append(-own[3] * each.variances**2)
-            transient += sum(starts[index][index] for index in range(each.transients))
-            level -= errors_bar[-1].sum(axis=0)
+            gain_bar[~each.gains.gain.any(axis=2)] = 0.0  # a missing sample's gain is zero whatever the system
+            squares = each.by_step(np.einsum("it,it->t", mixed, mixed).reshape(each.scale.shape))
+            spread_bar = (squares - each.counts) / each.gains.spread / 2
+            own_q, own_root, own_initial, variances_bar = kalman.gains_adjoint(
+                self.matrices, np.ascontiguousarray(system.root), each.variances, each.gains, bar, gain_bar, spread_bar
+            )
+            q_bar += own_q
+            root_bar += own_root
+            initial_bar += own_initial if each.is_stationary else 0.0
+            weights_bar.append(-variances_bar * each.variances**2)
+            transient_bar += sum(starts_bar[index][index] for index in range(each.transients))
+            level_bar -= errors_bar[-1].sum(axis=0)
             if each.steady:
-                pull = np.linalg.solve(np.eye(order) - system.f.T, starts[-1])
-                f += np.outer(pull, each.columns[-1].start)
-                b += np.outer(pull, each.stretch.level)
-        if self._stationary is not None and (source := stationary(system.f.T, initial)) is not None:
-            f += 2 * source @ system.f @ self._stationary
-            q += source
-            k += 2 * source @ system.k @ system.root @ system.root.T
-            root += 2 * system.k.T @ source @ system.k @ system.root
-        return Gradient(total, transient, level, np.concatenate(weights))
+                pull = np.linalg.solve(np.eye(order) - system.f.T, starts_bar[-1])
+                f_bar += np.outer(pull, each.columns[-1].start)
+                b_bar += np.outer(pull, each.experiment.level)
+        if self._stationary is not None and (source_bar := stationary(system.f.T, initial_bar)) is not None:
+            f_bar += 2 * source_bar @ system.f @ self._stationary
+            q_bar += source_bar
+            k_bar += 2 * source_bar @ system.k @ system.root @ system.root.T
+            root_bar += 2 * system.k.T @ source_bar @ system.k @ system.root
+        f_bar += bar.move[:, :order]
+        k_bar += bar.move[:, order:]
+        total = total._replace(b=b_bar + bar.b, c=bar.sense[:, :order], d=bar.d)
+        return Gradient(total, transient_bar, level_bar, np.concatenate(weights_bar))
 
     def leave_one_out(self) -> Array:
         """(samples, outputs): log p(y | all the other samples), which means something where y is scored."""
         found = []
         for each, moment in zip(self.passes, self._moments, strict=True):
-            (steps, gain, _, _), bars = each.gains, self._bars(each)
+            unused = kalman.Matrices(*map(np.zeros_like, self.matrices)), np.zeros_like(each.gains.gain)
             pulls = (moment.T @ each.white).reshape(len(moment), *each.scale.shape) * each.scale
             for pull in pulls:
-                kalman.innovations_adjoint(self.matrices, steps, gain, each.stretch.u, each.runs[-1], pull, bars)
-            precision = kalman.precisions(*self.matrices[:2], steps, gain, each.scale) - (pulls[:-1] ** 2).sum(axis=0)
-            precision = np.maximum(precision, 1e-300)
+                kalman.innovations_adjoint(self.matrices, each.gains, each.experiment.u, each.runs[-1], pull, *unused)
+            explained = (pulls[:-1] ** 2).sum(axis=0)
+            precision = np.maximum(kalman.precisions(self.matrices, each.gains, each.scale) - explained, TINY)
             found.append(0.5 * (np.log(precision / (2 * np.pi)) - pulls[-1] ** 2 / precision))
         return np.concatenate(found)

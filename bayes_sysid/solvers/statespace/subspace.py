@@ -11,20 +11,23 @@ from bayes_sysid.support.linalg import compress, regress
 from bayes_sysid.support.types import Array
 
 _TINY = 1e-16  # of a variance, in units of the output's
+_WEAKEST = 1e-6  # of the future's strongest direction: a weaker one is not blown up to equal it
+_UNSEEN = 1e-10  # of the strongest state, likewise
 
 
-def _windows(stretches: Sequence[Experiment], width: int, lead: int, needed: int) -> Array:
+def _windows(experiments: Sequence[Experiment], width: int, lead: int, needed: int) -> Array:
     """(lags, inputs and then outputs, windows), less each experiment's mean. A settled one gains `lead` samples.
 
     Windows that hold a bridged gap are left out if that leaves as many as are `needed`.
     """
-    parts, whole = [], []
-    for stretch in stretches:
-        before = np.tile(np.append(stretch.level, stretch.y[0]), (lead * stretch.settled, 1))
-        signals = np.vstack([before, np.hstack([stretch.u, stretch.y])])
+    parts = []
+    whole = []
+    for each in experiments:
+        before = np.tile(np.append(each.level, each.y[0]), (lead * each.settled, 1))
+        signals = np.vstack([before, np.hstack([each.u, each.y])])
         if len(signals) >= width:
             parts.append(sliding_window_view(signals, width, axis=0).T)
-            measured = np.append(np.ones(len(before), bool), stretch.scored.all(axis=1))
+            measured = np.append(np.ones(len(before), bool), each.scored.all(axis=1))
             whole.append(sliding_window_view(measured, width).all(axis=1))
     if sum(map(np.count_nonzero, whole)) >= needed:
         parts = [part[..., keep] for part, keep in zip(parts, whole, strict=True) if keep.any()]
@@ -32,66 +35,72 @@ def _windows(stretches: Sequence[Experiment], width: int, lead: int, needed: int
     return np.concatenate([np.empty((width, signals.shape[1], 0)), *parts], axis=-1)
 
 
-def _rows(block: Array) -> Array:
-    return block.reshape(block.shape[0] * block.shape[1], block.shape[2])
-
-
-def subspace(stretches: Sequence[Experiment], order: int, direct: Array, horizon: int, weighted: bool) -> System | None:
+def subspace(
+    experiments: Sequence[Experiment], order: int, direct: Array, horizon: int, weighted: bool
+) -> System | None:
     """The innovation form, with states of unit covariance; None if the records are too short for this horizon.
 
     The states are the combinations of the past that best predict the future outputs, given the future inputs.
     `weighted` judges that by canonical correlations, and lets a settled experiment begin with its past. `direct`
     says which inputs reach the output at once.
     """
-    inputs, outputs = len(direct), stretches[0].y.shape[1]
+    inputs = len(direct)
+    outputs = experiments[0].y.shape[1]
     needed = horizon * (2 * inputs + outputs) + 2
-    windows = _windows(stretches, 2 * horizon, horizon * weighted, needed * (4 if weighted else 1))
+    windows = _windows(experiments, 2 * horizon, horizon * weighted, needed * (4 if weighted else 1))
     if (count := windows.shape[-1]) < needed or horizon * outputs < order:
         return None
-    windows = compress(_rows(windows)).reshape(2 * horizon, inputs + outputs, -1)
-    past, coming, future = (
-        _rows(windows[:horizon]),
-        _rows(windows[horizon:, :inputs]),
-        _rows(windows[horizon:, inputs:]),
-    )
-    known = np.vstack([past, coming])
-    effect = regress(known, future)[:, : len(past)]
+    windows = compress(np.concatenate(windows)).reshape(2 * horizon, inputs + outputs, -1)
+    past = np.concatenate(windows[:horizon])
+    coming = np.concatenate(windows[horizon:, :inputs])
+    future = np.concatenate(windows[horizon:, inputs:])
+    effect = regress(np.vstack([past, coming]), future)[:, : len(past)]
     if weighted:
         left = future - regress(coming, future) @ coming if inputs else future
         axes, sizes, _ = np.linalg.svd(left, full_matrices=False)
-        effect = (axes / (sizes + 1e-6 * sizes[0] + _TINY)).T @ effect
+        effect = (axes / (sizes + _WEAKEST * sizes[0] + _TINY)).T @ effect
     axes, sizes, _ = np.linalg.svd(effect @ past, full_matrices=False)
     if len(sizes) < order or not sizes[0] > 0:
         return None
-    reader = np.sqrt(count) * (axes[:, :order] / np.maximum(sizes[:order], 1e-10 * sizes[0])).T @ effect
-    x, ahead, (u, y) = reader @ past, reader @ _rows(windows[1 : horizon + 1]), np.split(windows[horizon], [inputs])
-    moving, sensing, d = np.vstack([x, u]), np.vstack([x, u[direct]]), np.zeros((outputs, inputs))
-    move, sense = regress(moving, ahead), regress(sensing, y)
-    v, e, d[:, direct] = ahead - move @ moving, y - sense @ sensing, sense[:, order:]
-    f, b, c = move[:, :order], move[:, order:], sense[:, :order]
+    reader = np.sqrt(count) * (axes[:, :order] / np.maximum(sizes[:order], _UNSEEN * sizes[0])).T @ effect
+    x = reader @ past
+    ahead = reader @ np.concatenate(windows[1 : horizon + 1])
+    u, y = np.split(windows[horizon], [inputs])
+    f, b, v = _on_states(x, u, ahead)
+    d = np.zeros((outputs, inputs))
+    c, d[:, direct], e = _on_states(x, u[direct], y)
     r = e @ e.T / count + (_TINY + 1e-12 * np.vdot(e, e) / count) * np.eye(outputs)
     noise = innovation_form(f, c, v @ v.T / count + _TINY * np.eye(order), r, v @ e.T / count)
     k, root = noise or (np.zeros((order, outputs)), np.linalg.cholesky(r))
     return System(f, b, c, d, k, np.zeros((order, order)), root)
 
 
+def _on_states(x: Array, u: Array, targets: Array) -> tuple[Array, Array, Array]:
+    """The coefficients of x and of u, and the errors."""
+    coefficients = regress(rows := np.vstack([x, u]), targets)
+    return coefficients[:, : len(x)], coefficients[:, len(x) :], targets - coefficients @ rows
+
+
 class LagRegression:
     """Each output on the last `order` samples of all outputs and on chosen lags, up to `reach`, of each input."""
 
-    def __init__(self, stretches: Sequence[Experiment], order: int, reach: int) -> None:
-        self._inputs, self._order = stretches[0].u.shape[1], order
-        self._u, self._y = np.split(np.concatenate([np.hstack([s.u, s.y]) for s in stretches]).T, [self._inputs])
-        self._levels = np.concatenate([np.tile(s.level, (len(s.y), 1)) for s in stretches]).T
-        self._age = np.concatenate([np.arange(len(s.y)) for s in stretches])
-        first = np.concatenate([np.full(len(s.y), order if s.settled else max(reach, order)) for s in stretches])
-        self._times = np.flatnonzero((self._age >= first) & np.concatenate([s.scored.any(axis=1) for s in stretches]))
+    def __init__(self, experiments: Sequence[Experiment], order: int, reach: int) -> None:
+        self._order = order
+        self._u = np.concatenate([s.u for s in experiments]).T
+        self._y = np.concatenate([s.y for s in experiments]).T
+        self._levels = np.concatenate([np.tile(s.level, (len(s.y), 1)) for s in experiments]).T
+        self._age = np.concatenate([np.arange(len(s.y)) for s in experiments])
+        first = np.concatenate([np.full(len(s.y), order if s.settled else max(reach, order)) for s in experiments])
+        self._times = np.flatnonzero((self._age >= first) & np.concatenate([s.scored.any(axis=1) for s in experiments]))
 
     def score(self, lags: Sequence[range]) -> float:
         """The log likelihood, but for a constant."""
-        times, age = self._times, self._age[self._times]
+        times = self._times
         rows = [np.ones((1, len(times))), *(self._y[:, times - lag] for lag in range(1, self._order + 1))]
         for u, level, own in zip(self._u, self._levels, lags, strict=True):
-            rows += [np.where(age >= lag, u[np.maximum(times - lag, 0)], level[times])[None] for lag in own]
+            rows += [
+                np.where(self._age[times] >= lag, u[np.maximum(times - lag, 0)], level[times])[None] for lag in own
+            ]
         if len(times) <= sum(map(len, rows)) + len(self._y):
             return 0.0
         regressors, targets = np.split(compress(np.vstack([*rows, self._y[:, times]])), [-len(self._y)])

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_sysid.data.series import Series
-from bayes_sysid.lti.filters import filtered, shifted
+from bayes_sysid.lti.filters import filtered, past, shifted
 from bayes_sysid.lti.polynomials import ONE, monic, stabilised
-from bayes_sysid.solvers.descent import inverse_root
+from bayes_sysid.solvers.descent import UNDETERMINED, inverse_root
 from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.linalg import regress
+from bayes_sysid.support.linalg import compress, regress
 from bayes_sysid.support.types import Array
+
+_NOISE_ORDER = 10  # at most: each lag of the autoregression costs the samples near a gap or a start
+_PER_LAG = 5  # samples that it needs for each coefficient
 
 
 class Instrumented(NamedTuple):
@@ -28,10 +31,13 @@ class Equation:
     """The regressors `rows` [B's; A's; constants; y]. Only samples with no gap or unknown past in reach count."""
 
     def __init__(self, series: Series, rows: Array, nb: Sequence[int], delays: Sequence[int], na: int) -> None:
-        self.series, self.rows, self.na = series, rows, na
+        self.series = series
+        self.rows = rows
+        self.na = na
         self._exogenous = np.r_[: sum(nb), sum(nb) + na : len(rows) - 1]
-        self._lagged, self._ends = slice(sum(nb), sum(nb) + na), [d + n for d, n in zip(delays, nb, strict=True)]
-        self._order = min(na + max(nb), 10)  # of the noise's autoregression
+        self._lagged = slice(sum(nb), sum(nb) + na)
+        self._ends = [d + n for d, n in zip(delays, nb, strict=True)]
+        self._order = min(na + max(nb), _NOISE_ORDER)
 
     def _usable(self, depth: int) -> Array:
         series = self.series
@@ -47,12 +53,11 @@ class Equation:
     def _solve(self, instruments: Array, prefilter: Array) -> tuple[Array, Array, Array]:
         """Two-stage least squares: the coefficients, the weight of each sample in them, and the filtered errors."""
         usable = self._usable(len(prefilter) - 1)
-        rows, instruments = (
-            filtered(each, prefilter, None, self.series.bounds) * usable for each in (self.rows, instruments)
-        )
+        rows = filtered(self.rows, prefilter, None, self.series.bounds) * usable
+        instruments = filtered(instruments, prefilter, None, self.series.bounds) * usable
         explained = regress(instruments, rows[:-1]) @ instruments
         root, condition = inverse_root(explained)
-        if condition < 1e-10:
+        if condition < UNDETERMINED:
             raise DataError(
                 "The instruments do not tell the coefficients apart. "
                 "Lower the orders, or give instruments that follow the input."
@@ -63,13 +68,11 @@ class Equation:
 
     def _autoregression(self, errors: Array) -> tuple[Array, Array]:
         """L, and L applied to the errors."""
-        order = self._order
-        while True:  # gaps may leave too few unbroken stretches for the full order
+        for order in range(self._order, -1, -1):  # gaps may leave too few unbroken runs for the full order
             lagged = shifted(errors, np.arange(order + 1), self.series.bounds)
             known = ~np.isnan(lagged).any(axis=0)
-            if known.sum() > 5 * order or not order:
+            if known.sum() > _PER_LAG * order:
                 break
-            order -= 1
         whitener = stabilised(monic(-regress(lagged[1:, known], lagged[0, known]))) if order else ONE
         return whitener, whitener @ lagged
 
@@ -79,20 +82,16 @@ class Equation:
         # The sandwich for coloured errors: their white source meets the weights, filtered backwards.
         bounds = self.series.bounds
         through = filtered(weights[:, ::-1], None, whitener, bounds[-1] - bounds[::-1])
-        std = np.sqrt(
-            np.nansum(white**2) / max(np.count_nonzero(~np.isnan(white)) - len(weights) - len(whitener) + 1, 1)
-        )
-        return Instrumented(
-            coefficients, std * np.linalg.qr(through.T, mode="r").T, np.convolve(prefilter, whitener), white
-        )
+        freedom = max(np.count_nonzero(~np.isnan(white)) - len(weights) - len(whitener) + 1, 1)
+        root = np.sqrt(np.nansum(white**2) / freedom) * compress(through)
+        return Instrumented(coefficients, root, np.convolve(prefilter, whitener), white)
 
     def _from_model(self, coefficients: Array) -> Array:
         """The regressors as the model would give them without noise."""
-        bounds, exogenous = self.series.bounds, self.rows[self._exogenous]
-        clean = filtered(
-            coefficients[self._exogenous] @ exogenous, None, stabilised(monic(coefficients[self._lagged])), bounds
-        )
-        return np.vstack([exogenous, shifted(clean, np.arange(1, self.na + 1), bounds)])
+        exogenous = self.rows[self._exogenous]
+        a = stabilised(monic(coefficients[self._lagged]))
+        clean = filtered(coefficients[self._exogenous] @ exogenous, None, a, self.series.bounds)
+        return np.vstack([exogenous, past(clean, self.na, self.series.bounds)])
 
     def four_step(self) -> Instrumented:
         """Least squares; IV from that model; an autoregression on its errors; IV on the data filtered by it."""
@@ -102,17 +101,13 @@ class Equation:
         return self._finish(self._from_model(first), prefilter)
 
     def with_delayed_inputs(self) -> Instrumented:
-        series = self.series
-        later = [
-            shifted(u, end + np.arange(self.na), series.bounds)
-            for u, end in zip(series.inputs, self._ends, strict=True)
-        ]
+        pairs = zip(self.series.inputs, self._ends, strict=True)
+        later = [shifted(u, end + np.arange(self.na), self.series.bounds) for u, end in pairs]
         return self._finish(np.vstack([self.rows[self._exogenous], *later]), ONE)
 
     def with_signals(self, signals: Array) -> Instrumented:
         """(signals, samples): used as they are if there are enough of them, else at several lags."""
-        needed, constants = self._lagged.stop, self.rows[self._lagged.stop : -1]
-        if len(signals) < needed:
+        if len(signals) < self._lagged.stop:
             lags = np.arange(max(self._ends) + self.na)
             signals = np.vstack([shifted(signal, lags, self.series.bounds) for signal in signals])
-        return self._finish(np.vstack([signals, constants]), ONE)
+        return self._finish(np.vstack([signals, self.rows[self._lagged.stop : -1]]), ONE)

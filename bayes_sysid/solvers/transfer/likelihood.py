@@ -1,9 +1,8 @@
 """The likelihood of every transfer-function model, with all that is linear and Gaussian integrated out."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +13,8 @@ from bayes_sysid.solvers.transfer.design import Design
 from bayes_sysid.solvers.transfer.reduction import reduce
 from bayes_sysid.solvers.transfer.whitening import Whitener
 from bayes_sysid.support.types import Array
+
+_ROUNDING = 1e-14  # what is left of a precision when one sample alone sets a coefficient
 
 
 @dataclass
@@ -35,6 +36,12 @@ class Arguments:
     """Precisions of the innovations, where they are parameters."""
 
 
+class _Reduced(NamedTuple):
+    roots: list[Array]
+    grams: list[Array]
+    log_determinant: float
+
+
 class Marginal:
     """A design on a series.
 
@@ -43,7 +50,9 @@ class Marginal:
     """
 
     def __init__(self, series: Series, design: Design, depth: int | None) -> None:
-        self.series, self.design = series, design
+        self.series = series
+        self.design = design
+        self._shared = slice(design.local_size, -1)
         self._constant = all(term.denominator is None for term, _ in design.layout)
         if depth and (series.has_gaps or series.samples < 2 * design.size * (depth + 1) * len(series.spans)):
             depth = None
@@ -54,10 +63,10 @@ class Marginal:
         return self._depth is not None
 
     @cached_property
-    def _reduced(self) -> tuple[list[Array], list[Array], float]:
+    def _reduced(self) -> _Reduced:
         roots = [self.design.accumulated(root) for root in reduce(self.design, self.series, self._depth or 0)]
         log_determinant = Whitener(self.series, ONE, ONE, ONE, self.series.weights).log_determinant
-        return roots, [root[0] @ root[0].T for root in roots], log_determinant
+        return _Reduced(roots, [root[0] @ root[0].T for root in roots], log_determinant)
 
     @cached_property
     def _constant_rows(self) -> Array:
@@ -83,45 +92,47 @@ class Marginal:
         _, whitener, _, white = self._pass(at)
         return [white[:, span] for span in self.series.spans], whitener.log_determinant
 
-    def _solve(
-        self, blocks: list[Array], at: Arguments, differentiate: bool, reduced: bool = True
-    ) -> tuple[list[Array], Solution]:
+    def _solve(self, blocks: list[Array], at: Arguments, differentiate: bool, reduced: bool) -> Solution:
+        """It takes the prior mean's part out of the output in `blocks`."""
         if at.mean is not None:
-            shared = slice(self.design.local_size, -1)
-            blocks = [np.vstack([block[:-1], block[-1] - at.mean @ block[shared]]) for block in blocks]
-        grams = (
-            self._reduced[1]
-            if reduced and self._depth == 0 and at.mean is None
-            else [block @ block.T for block in blocks]
-        )
-        return blocks, Solution(blocks, grams, at.local, at.shared, at.std, self.series.samples, differentiate)
+            blocks[:] = [np.vstack([block[:-1], block[-1] - at.mean @ block[self._shared]]) for block in blocks]
+        is_known = reduced and self._depth == 0 and at.mean is None
+        grams = self._reduced.grams if is_known else [block @ block.T for block in blocks]
+        return Solution(blocks, grams, at.local, at.shared, at.std, self.series.samples, differentiate)
 
     def evaluate(self, at: Arguments) -> tuple[float, Solution]:
         """The log likelihood, and the posterior of the coefficients less their prior mean."""
         blocks, log_determinant = self.blocks(at)
-        solution = self._solve(blocks, at, False)[1]
+        solution = self._solve(blocks, at, differentiate=False, reduced=True)
         return solution.log_evidence - log_determinant / 2, solution
 
     def gradient(self, at: Arguments) -> tuple[float, Arguments]:
-        """The log likelihood and its gradient, by one backward pass."""
+        """The log likelihood and its gradient, by one backward pass from `Solution.block_gradient`.
+
+        The output's row is y − mean X, so  mean_bar = −X ȳ  and  X̄ −= mean ȳᵀ.
+        A reduced block is Σₖ d[k] root[k], so  d̄[k] = root[k] · block_bar.  Else the whitener and design go on.
+        """
         if self._depth is not None:
             blocks, log_determinant = self.blocks(at)
         else:
             rows, whitener, innovations, white = self._pass(at, keep=True)
-            blocks, log_determinant = [white[:, span] for span in self.series.spans], whitener.log_determinant
-        blocks, solution = self._solve(blocks, at, True)
-        value, bar = solution.log_evidence - log_determinant / 2, Arguments(*solution.gradient())
+            blocks = [white[:, span] for span in self.series.spans]
+            log_determinant = whitener.log_determinant
+        solution = self._solve(blocks, at, differentiate=True, reduced=True)
+        value = solution.log_evidence - log_determinant / 2
+        bar = Arguments(*solution.gradient())
         if self._depth == 0 and at.mean is None:
             return value, bar
 
         bars = [solution.block_gradient(e, block) for e, block in enumerate(blocks)]
         if at.mean is not None:
-            shared = slice(self.design.local_size, -1)
-            bar.mean = -np.sum([block[shared] @ each[-1] for block, each in zip(blocks, bars, strict=True)], axis=0)
+            pairs = zip(blocks, bars, strict=True)
+            bar.mean = -np.sum([block[self._shared] @ each[-1] for block, each in pairs], axis=0)
             for each in bars:
-                each[shared] -= np.outer(at.mean, each[-1])
+                each[self._shared] -= np.outer(at.mean, each[-1])
         if self._depth is not None:  # a and d are then one polynomial, and d carries its gradient
-            bar.d = np.sum([np.tensordot(root, each, 2) for root, each in zip(self._reduced[0], bars, strict=True)], 0)
+            pairs = zip(self._reduced.roots, bars, strict=True)
+            bar.d = np.sum([np.tensordot(root, each, 2) for root, each in pairs], axis=0)
             bar.a = np.zeros(len(at.a))
             return value, bar
         white_bar = bars[0] if len(bars) == 1 else np.hstack(bars)
@@ -131,7 +142,8 @@ class Marginal:
 
     def errors(self, at: Arguments) -> Array:
         """The white residuals at the posterior mean, in the output's units, and zero where not scored."""
-        solution, white = self.evaluate(at)[1], self._pass(at)[3]
+        _, solution = self.evaluate(at)
+        *_, white = self._pass(at)
         mean = solution.mean if at.mean is None else solution.mean + at.mean
         weights = (np.concatenate([-solution.local_mean(e), -mean, [1.0]]) for e in range(len(self.series.spans)))
         return np.concatenate([own @ white[:, span] for own, span in zip(weights, self.series.spans, strict=True)])
@@ -139,14 +151,14 @@ class Marginal:
     def _projected(self, at: Arguments) -> tuple[Whitener, Array]:
         """Rows whose last is minus the white residual over σ, and whose others' squares add up to the leverages."""
         _, whitener, _, white = self._pass(at)
-        spans = self.series.spans
-        blocks, solution = self._solve([white[:, span] for span in spans], at, False, reduced=False)
+        blocks = [white[:, span] for span in self.series.spans]
+        solution = self._solve(blocks, at, differentiate=False, reduced=False)
         return whitener, np.hstack([solution.moment(e).T @ block for e, block in enumerate(blocks)])
 
     def leverages(self, at: Arguments) -> Array:
         """The variance of each white fitted value, over σ²."""
-        rows = self._projected(at)[1][:-1]
-        return np.einsum("it,it->t", rows, rows)
+        _, projected = self._projected(at)
+        return np.einsum("it,it->t", projected[:-1], projected[:-1])
 
     def leave_one_out(self, at: Arguments, shared: Array | None = None) -> Array:
         """log p(y_t | every other sample) at the scored samples, from the diagonal of the precision of y.
@@ -154,13 +166,13 @@ class Marginal:
         It has one row, or one for each row of `shared` coefficients, which are then taken as known.
         """
         whitener, projected = self._projected(at if shared is None else replace(at, shared=0 * at.shared, mean=None))
-        explained, errors = projected[:-1], projected[-1:]
+        explained, errors = np.split(projected, [-1])
         if shared is not None:
-            white = self._pass(at)[3]
-            errors = (white[-1] - self.design.to_steps(shared.T).T @ white[self.design.local_size : -1]) / at.std
+            *_, white = self._pass(at)
+            errors = (white[-1] - self.design.to_steps(shared.T).T @ white[self._shared]) / at.std
             for span in self.series.spans:
                 errors[:, span] -= errors[:, span] @ explained[:, span].T @ explained[:, span]
         pulled = whitener.transposed(np.vstack([explained, errors]))[:, self.series.scored]
         explained, errors = np.split(pulled, [len(explained)])
-        precision = np.maximum(whitener.precisions()[self.series.scored] - (explained**2).sum(axis=0), 1e-14)
+        precision = np.maximum(whitener.precisions()[self.series.scored] - (explained**2).sum(axis=0), _ROUNDING)
         return -0.5 * (np.log(2 * np.pi * at.std**2 / precision) + errors**2 / precision)

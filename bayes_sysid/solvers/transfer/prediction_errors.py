@@ -1,7 +1,5 @@
 """Prediction errors of the polynomial models, ε = (D / C)(A y − Σ (B / F) u − constant), and their sensitivities."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +10,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayes_sysid.data.series import Series
-from bayes_sysid.lti.filters import filtered, shifted
+from bayes_sysid.lti.filters import filtered, past
 from bayes_sysid.lti.polynomials import DIFFERENCE, is_stable, monic
-from bayes_sysid.solvers.descent import inverse_root
+from bayes_sysid.solvers.descent import UNDETERMINED, inverse_root
 from bayes_sysid.solvers.transfer.design import CONSTANTS, Design, Source, settled_level
 from bayes_sysid.solvers.transfer.reduction import reduce
 from bayes_sysid.solvers.transfer.whitening import Whitener
@@ -51,19 +49,23 @@ class _State(NamedTuple):
     inflation: float
 
 
+@dataclass(eq=False)
 class PredictionErrors:
     """The objective of the prediction-error method. Each experiment's own coefficients are projected out.
 
     `prefilter` is a pair (numerator, denominator) that the errors pass through.
     """
 
-    def __init__(
-        self, series: Series, design: Design, orders: Orders, prefilter: tuple[Array, Array] | None = None
-    ) -> None:
-        self.series, self.design, self.orders, self.prefilter = series, design, orders, prefilter
-        sizes = [design.size - design.local_size - 1, *orders.denominators, orders.na, orders.nc, orders.nd]
-        edges = np.cumsum([0, *sizes]).tolist()
-        self._parts, self.size = [slice(*pair) for pair in pairwise(edges)], edges[-1]
+    series: Series
+    design: Design
+    orders: Orders
+    prefilter: tuple[Array, Array] | None = None
+
+    def __post_init__(self) -> None:
+        orders = self.orders
+        sizes = [self.design.size - self.design.local_size - 1, *orders.denominators, orders.na, orders.nc, orders.nd]
+        self._linear, *self._tails = (slice(*pair) for pair in pairwise(np.cumsum([0, *sizes]).tolist()))
+        self.size = sum(sizes)
 
     @cached_property
     def _constant_rows(self) -> Array:
@@ -71,7 +73,7 @@ class PredictionErrors:
 
     @property
     def is_nonlinear(self) -> bool:
-        return self.size > self._parts[0].stop
+        return self.size > self._linear.stop
 
     @cached_property
     def local_rank(self) -> int:
@@ -81,7 +83,7 @@ class PredictionErrors:
             terms = [term for term in self.design.local if not (settled and term.source is Source.PAST)]
             pulses = [term.lags for term in terms if term.denominator is None and term.source not in CONSTANTS]
             overlap = sum(map(len, pulses)) - len(np.unique(np.concatenate(pulses))) if pulses else 0
-            total += sum(len(term.lags) for term in terms) - overlap * (not self.orders.nd)
+            total += sum(len(term.lags) for term in terms) - (0 if self.orders.nd else overlap)
         return total
 
     @property
@@ -94,8 +96,8 @@ class PredictionErrors:
 
     def unpack(self, parameters: Array) -> Polynomials:
         """Of one point, or of one in each row."""
-        *denominators, a, c, d = (monic(parameters[..., part]) for part in self._parts[1:])
-        return Polynomials(parameters[..., self._parts[0]], denominators, a, c, d)
+        *denominators, a, c, d = (monic(parameters[..., part]) for part in self._tails)
+        return Polynomials(parameters[..., self._linear], denominators, a, c, d)
 
     def innovations(self, parameters: Array, local_row: int | None) -> tuple[Array, Array, float]:
         """The errors, NaN where not scored; one local coefficient of each experiment; the noise's log determinant."""
@@ -111,18 +113,16 @@ class PredictionErrors:
 
     def start(self, denominators: list[Array], a: Array, c: Array, d: Array) -> Array:
         """Parameters with these polynomials and the best linear coefficients for them."""
-        parameters = self.pack(Polynomials(np.zeros(self._parts[0].stop), denominators, a, c, d))
+        parameters = self.pack(Polynomials(np.zeros(self._linear.stop), denominators, a, c, d))
         if (found := self.errors(parameters)) is not None:
-            white = found[1].white
-            parameters[self._parts[0]] = regress(self._project(white[self.design.local_size : -1], white), found[0])
+            errors, state = found
+            regressors = self._project(state.white[self.design.local_size : -1], state.white)
+            parameters[self._linear] = regress(regressors, errors)
         return parameters
 
-    def _finish(self, whitener: Whitener, innovations: Array) -> Array:
-        white = whitener.standardise(innovations)
-        return white if self.prefilter is None else self.prefiltered(white)
-
     def prefiltered(self, rows: Array, transposed: bool = False) -> Array:
-        assert self.prefilter is not None
+        if self.prefilter is None:
+            return rows
         from scipy.signal import lfilter
 
         order = slice(None, None, -1 if transposed else 1)
@@ -141,41 +141,42 @@ class PredictionErrors:
         shared, denominators, a, c, d = self.unpack(parameters)
         if not all(is_stable(polynomial) for polynomial in (*denominators, c)):
             return None
-        series, size = self.series, self.design.local_size
+        series = self.series
+        size = self.design.local_size
         d = np.convolve(d, DIFFERENCE) if self.orders.integrated else d
         rows = self.design.rows(series, denominators) if denominators else self._constant_rows
         whitener = Whitener(series, np.convolve(a, d), c, d, series.weights)
         innovations = whitener.innovations(rows, whitener.numerators(self.design))
-        white = self._finish(whitener, innovations)
-        errors, local = white[-1] - shared @ white[size:-1], np.zeros((size, len(series.spans)))
+        white = self.prefiltered(whitener.standardise(innovations))
+        errors = white[-1] - shared @ white[size:-1]
+        local = np.zeros((size, len(series.spans)))
         if not np.isfinite(errors @ errors):
             return None
         for e, span in enumerate(series.spans if size else []):
             local[:, e] = regress(white[:size, span], errors[span])
             errors[span] -= local[:, e] @ white[:size, span]
         # After a gap the prediction is less sure; without this factor the loss would reward that.
-        inflation = (
-            np.exp(whitener.log_determinant / (2 * series.samples)) if whitener.order and series.has_gaps else 1.0
-        )
+        is_varying = whitener.order and series.has_gaps
+        inflation = np.exp(whitener.log_determinant / (2 * series.samples)) if is_varying else 1.0
         return errors * inflation, _State(whitener, rows, innovations, white, local, inflation)
 
     def sensitivities(self, parameters: Array, state: Any) -> Array:
         """Exact without gaps. With gaps they leave out how the Kalman gain moves, which biases nothing."""
         shared, denominators, a, _, _ = self.unpack(parameters)
         whitener, rows, innovations, white, local, inflation = state
-        series, orders, size = self.series, self.orders, self.design.local_size
+        series = self.series
+        size = self.design.local_size
 
         def total(matrix: Array, part: slice) -> Array:
             if part.start >= size:
                 return shared[part.start - size : part.stop - size] @ matrix[part]
             return np.concatenate([local[part, e] @ matrix[part, span] for e, span in enumerate(series.spans)])
 
-        def lags(signal: Array, order: int) -> Array:
-            return shifted(signal, np.arange(1, order + 1), series.bounds)
-
-        through_d, direct = [], []
+        through_d = []
+        direct = []
         for index, denominator in enumerate(denominators):
-            response, level = np.zeros(len(series)), np.zeros(1)
+            response = np.zeros(len(series))
+            level = np.zeros(1)
             for term, part in self.design.layout:
                 if term.denominator == index:
                     response += total(rows, part)
@@ -183,22 +184,22 @@ class PredictionErrors:
                         gain = shared[part.start - size : part.stop - size].sum()
                         level = level + gain * settled_level(term, series, denominators)
             moving = filtered(response - level, None, denominator, series.bounds)
-            through_d.append(lags(moving, len(denominator) - 1) + (level / denominator.sum() if level.any() else 0.0))
+            steady = level / denominator.sum() if level.any() else 0.0
+            through_d.append(past(moving, len(denominator) - 1, series.bounds) + steady)
         if whitener.order:
             error = innovations[-1] - sum(total(innovations, part) for _, part in self.design.layout)
             y = np.where(series.observed, series.y, -error)
             y -= sum(total(rows, part) for term, part in self.design.layout if term.source is Source.LEVEL)
-            through_d.append(lags(y, orders.na))
-            direct.append(-lags(np.where(series.observed, error, 0.0), orders.nc))
-            if orders.nd:
+            through_d.append(past(y, self.orders.na, series.bounds))
+            direct.append(-past(np.where(series.observed, error, 0.0), self.orders.nc, series.bounds))
+            if self.orders.nd:
                 driven = (total(rows, p) for t, p in self.design.layout if t.source not in (Source.NOISE, Source.LEVEL))
                 noise = filtered(y, a, None, series.bounds) - sum(driven)
-                direct.append(
-                    lags(filtered(noise, DIFFERENCE, None, series.bounds) if orders.integrated else noise, orders.nd)
-                )
+                noise = filtered(noise, DIFFERENCE, None, series.bounds) if self.orders.integrated else noise
+                direct.append(past(noise, self.orders.nd, series.bounds))
         nonlinear = [
-            self._finish(whitener, whitener.innovations(np.vstack(group), whitener.numerator(numerator)))
-            for group, numerator in ((through_d, "d"), (direct, "one"))
+            self.prefiltered(whitener.standardise(whitener.innovations(np.vstack(group), numerator[None])))
+            for group, numerator in ((through_d, whitener.d), (direct, np.zeros(whitener.order)))
             if group
         ]
         return inflation * self._project(np.vstack([-white[size:-1], *nonlinear]), white)
@@ -206,12 +207,11 @@ class PredictionErrors:
 
 def least_squares(objective: PredictionErrors) -> tuple[Array, Array, float, float]:
     """A linear objective's minimum by QR: the parameters, a root of (XᵀX)⁻¹, the loss, and X's reciprocal condition."""
-    size, blocks = objective.design.local_size, []
-    for (block,) in reduce(objective.design, objective.series, strict=True):
-        blocks.append(block[size:] - regress(block[:size], block[size:]) @ block[:size] if size else block)
-    rows = np.hstack(blocks)
+    size = objective.design.local_size
+    blocks = [block for (block,) in reduce(objective.design, objective.series, strict=True)]
+    rows = np.hstack([b[size:] - regress(b[:size], b[size:]) @ b[:size] for b in blocks] if size else blocks)
     root, condition = inverse_root(rows[:-1])
-    if condition < 1e-10:
+    if condition < UNDETERMINED:
         return np.zeros(len(root)), root, np.inf, condition
     triangle = np.linalg.qr(rows.T, mode="r")
     parameters = solve_triangular(triangle[: len(root), :-1], triangle[: len(root), -1])
@@ -222,7 +222,8 @@ class Weighted:
     """The errors of several outputs, mixed by `mixing` so that they are uncorrelated, on the samples that all share."""
 
     def __init__(self, outputs: Sequence[PredictionErrors], mixing: Array) -> None:
-        self.outputs, self.mixing = outputs, mixing
+        self.outputs = outputs
+        self.mixing = mixing
         self._edges = np.cumsum([output.size for output in outputs])[:-1]
         self.common = np.logical_and.reduce([output.series.scored for output in outputs])
 

@@ -5,17 +5,25 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bayes_sysid.data.series import Series
-from bayes_sysid.lti.filters import filtered, shifted
-from bayes_sysid.lti.polynomials import ONE, from_poles, monic, stabilised
+from bayes_sysid.lti.filters import filtered, past, shifted
+from bayes_sysid.lti.polynomials import ONE, TINY, from_poles, monic, padded, stabilised
 from bayes_sysid.support.linalg import regress
 from bayes_sysid.support.types import Array
+
+_RIDGE = 1e-13  # keeps scaled normal equations solvable when regressors repeat
+_PER_LAG = 8  # samples that a long autoregression needs for each coefficient
+_HIGH_ORDER = 15  # of an ARX model that can stand in for any plant and noise
+_RESPONSE = 60  # lags, at least, from which poles are read
+_ROUNDS = 4  # of refinement, since the optimiser does the rest
+_WINDOW = 3  # lags of an input that are tried together for a delay
 
 
 class EquationErrors:
     """ARX regressions on a series, with gaps bridged and the level taken out. Quick, and only approximate."""
 
     def __init__(self, series: Series, delays: Sequence[int]) -> None:
-        self.series, self.delays = series.bridged(), delays
+        self.series = series.bridged()
+        self.delays = delays
         self.scale = series.scored * (1.0 if series.weights is None else np.sqrt(series.weights))
         self.age = np.arange(len(series)) - series.along_time(series.bounds[:-1])
 
@@ -23,30 +31,22 @@ class EquationErrors:
         """[-y lags; input lags; 1; y]."""
         bounds = self.series.bounds
         parts = [shifted(u, delay + np.arange(n), bounds) for u, delay, n in zip(inputs, self.delays, nb, strict=True)]
-        return np.vstack([-shifted(y, np.arange(1, na + 1), bounds), *parts, np.ones(len(y)), y])
+        return np.vstack([-past(y, na, bounds), *parts, np.ones(len(y)), y])
 
     def weights(self, na: int, nb: Sequence[int]) -> Array:
         """Leaves out the first rows, whose regressors reach into the past, unless too few would remain."""
-        reach = max(
-            [na] + [0 if self.series.settled.all() else d + n - 1 for d, n in zip(self.delays, nb, strict=True)]
-        )
-        late = self.scale * (self.age >= reach)
+        ends = [] if self.series.settled.all() else [d + n - 1 for d, n in zip(self.delays, nb, strict=True)]
+        late = self.scale * (self.age >= max([na, *ends]))
         return late if np.count_nonzero(late) > 2 * (na + sum(nb)) else self.scale
 
     def solve(self, rows: Array, weights: Array, instruments: Array | None = None) -> Array:
         rows = rows * weights
-        if instruments is None:
-            gram = rows[:-1] @ rows.T
-        else:
-            instruments = instruments * weights
-            gram = instruments @ rows.T / (np.sqrt((instruments**2).sum(axis=1))[:, None] + 1e-300)
-        scale = np.sqrt(np.einsum("it,it->i", rows[:-1], rows[:-1])) + 1e-300
-        if instruments is None:
-            return (
-                np.linalg.solve(gram[:, :-1] / scale / scale[:, None] + 1e-13 * np.eye(len(scale)), gram[:, -1] / scale)
-                / scale
-            )
-        return regress(gram[:, :-1].T, gram[:, -1])
+        tests = rows[:-1] if instruments is None else instruments * weights
+        scale = np.sqrt(np.einsum("it,it->i", tests, tests)) + TINY
+        gram = tests @ rows.T / scale[:, None]
+        if instruments is not None:
+            return regress(gram[:, :-1].T, gram[:, -1])
+        return np.linalg.solve(gram[:, :-1] / scale + _RIDGE * np.eye(len(scale)), gram[:, -1]) / scale
 
     def arx(self, na: int, nb: Sequence[int], y: Array | None = None) -> tuple[Array, Array]:
         """A, and the remaining coefficients."""
@@ -56,7 +56,8 @@ class EquationErrors:
 
     def refined(self, a: Array, nb: Sequence[int], rounds: int, y: Array | None = None) -> Array:
         """Refined instrumental variables: filter by 1 / A, with the model's own noise-free output as the instrument."""
-        series, na = self.series, len(a) - 1
+        series = self.series
+        na = len(a) - 1
         y = series.y if y is None else y
         for index in range(rounds):
             a = stabilised(a)
@@ -66,7 +67,7 @@ class EquationErrors:
             instruments = None
             if index >= rounds // 2 and len(nb):  # the first rounds, of Steiglitz and McBride, reach further
                 model = self.solve(np.vstack([rows[na:-1], y]), self.scale) @ rows[na:-1]
-                lagged = -shifted(filtered(model, None, a, series.bounds), np.arange(1, na + 1), series.bounds)
+                lagged = -past(filtered(model, None, a, series.bounds), na, series.bounds)
                 instruments = np.vstack([lagged, rows[na:-1]])
             a = monic(self.solve(rows, self.scale, instruments)[:na])
         return stabilised(a)
@@ -82,14 +83,13 @@ def realised_poles(response: Array, order: int) -> Array:
 def plant_denominators(equations: EquationErrors, orders: Sequence[int], nb: Sequence[int]) -> Iterator[list[Array]]:
     """Candidates for each input's denominator, the likeliest first."""
     series = equations.series
-    high = int(np.clip(series.samples // (4 * len(nb) + 4), 1, max(15, 2 * max(orders))))
+    high = int(np.clip(series.samples // (4 * len(nb) + 4), 1, max(_HIGH_ORDER, 2 * max(orders))))
     a, b = equations.arx(high, [high] * len(nb))
-    a, b = stabilised(a), b[:-1].reshape(len(nb), high)
-    responses = filtered(np.pad(b, ((0, 0), (0, max(60, 4 * max(orders) + 4) - high))), None, a)
-    reduced = [
-        from_poles(realised_poles(g[max(n - o, 0) :], o)) if o else ONE
-        for g, o, n in zip(responses, orders, nb, strict=True)
-    ]
+    a = stabilised(a)
+    b = b[:-1].reshape(len(nb), high)
+    responses = filtered(padded(b, max(_RESPONSE, 4 * max(orders) + 4)), None, a)
+    tails = [g[max(n - order, 0) :] for g, n, order in zip(responses, nb, orders, strict=True)]
+    reduced = [from_poles(realised_poles(g, order)) if order else ONE for g, order in zip(tails, orders, strict=True)]
     yield reduced
 
     # Each input alone, on the output less what the high-order model puts down to the other inputs.
@@ -97,10 +97,12 @@ def plant_denominators(equations: EquationErrors, orders: Sequence[int], nb: Seq
         filtered(row @ shifted(u, delay + np.arange(high), series.bounds), None, a, series.bounds)
         for row, u, delay in zip(b, series.inputs, equations.delays, strict=True)
     ]
-    own = [(series.y - sum(parts) + part, [n * (k == i) for k, n in enumerate(nb)]) for i, part in enumerate(parts)]
+    rest = series.y - sum(parts)
+    own = [(rest + part, [n if k == i else 0 for k, n in enumerate(nb)]) for i, part in enumerate(parts)]
 
     def refine(starts: Sequence[Array]) -> list[Array]:
-        return [equations.refined(f, n, 4, y) if len(f) > 1 else f for f, (y, n) in zip(starts, own, strict=True)]
+        pairs = zip(starts, own, strict=True)
+        return [equations.refined(f, n, _ROUNDS, y) if len(f) > 1 else f for f, (y, n) in pairs]
 
     yield refine([equations.arx(order, n, y)[0] for order, (y, n) in zip(orders, own, strict=True)])
     yield refine(reduced)
@@ -110,35 +112,32 @@ def plant_denominators(equations: EquationErrors, orders: Sequence[int], nb: Seq
 
 def arma(equations: EquationErrors, residual: Array, nd: int, nc: int) -> tuple[Array, Array]:
     """C and D of a residual, by Hannan and Rissanen's two regressions."""
-    bounds, weights = equations.series.bounds, equations.scale
-
-    def lags(signal: Array, order: int) -> Array:
-        return shifted(signal, np.arange(1, order + 1), bounds)
-
+    bounds = equations.series.bounds
     innovations = residual
     if nc:
-        long = lags(residual, int(np.clip(equations.series.samples // 8, 1, 12 + nd + nc)))
-        innovations = residual - equations.solve(np.vstack([long, residual]), weights) @ long
-    solution = equations.solve(np.vstack([-lags(residual, nd), lags(innovations, nc), residual]), weights)
+        long = past(residual, int(np.clip(equations.series.samples // _PER_LAG, 1, 12 + nd + nc)), bounds)
+        innovations = residual - equations.solve(np.vstack([long, residual]), equations.scale) @ long
+    rows = np.vstack([-past(residual, nd, bounds), past(innovations, nc, bounds), residual])
+    solution = equations.solve(rows, equations.scale)
     return stabilised(monic(solution[nd:])), stabilised(monic(solution[:nd]))
 
 
 def likely_delays(series: Series, longest: int) -> list[list[int]]:
     """For each input, where a few of its lags best explain the output, given the output's own past."""
-    equations = EquationErrors(series, [0] * len(series.inputs))
-    order, width = min(6, series.samples // 8), 3
-    weights = equations.weights(order, [0] * len(series.inputs))
-    base = equations.rows(equations.series.y, series.inputs, order, [0] * len(series.inputs)) * weights
+    zeros = [0] * len(series.inputs)
+    equations = EquationErrors(series, zeros)
+    order = min(6, series.samples // _PER_LAG)
+    weights = equations.weights(order, zeros)
+    base = equations.rows(equations.series.y, series.inputs, order, zeros) * weights
+    windows = np.arange(longest + 1)[:, None] + np.arange(_WINDOW)
     found = []
     for u in series.inputs:
-        rows = np.vstack([shifted(u, np.arange(longest + width), series.bounds) * weights, base[-1]])
+        rows = np.vstack([shifted(u, np.arange(longest + _WINDOW), series.bounds) * weights, base[-1]])
         rows -= regress(base[:-1], rows) @ base[:-1]
         gram = rows @ rows.T
-        windows = np.arange(longest + 1)[:, None] + np.arange(width)
-        blocks = gram[windows[:, :, None], windows[:, None]] + (1e-9 * gram.diagonal()[:-1].max() + 1e-300) * np.eye(
-            width
-        )
-        pulls = gram[windows, -1]
-        best = int((pulls * np.linalg.solve(blocks, pulls[..., None])[..., 0]).sum(axis=1).argmax())
-        found.append(list(range(max(best - 1, 0), min(best + width, longest + 1))))
+        ridge = (1e-9 * gram.diagonal()[:-1].max() + TINY) * np.eye(_WINDOW)
+        pulls = gram[windows, -1, None]
+        explained = pulls * np.linalg.solve(gram[windows[:, :, None], windows[:, None]] + ridge, pulls)
+        best = int(explained.sum(axis=(1, 2)).argmax())
+        found.append(list(range(max(best - 1, 0), min(best + _WINDOW, longest + 1))))
     return found

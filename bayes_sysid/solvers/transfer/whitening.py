@@ -4,57 +4,58 @@ Without gaps it is the plain filter a / c. A gap leaves the filter's state uncer
 from a, during the gap, back to c.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayes_sysid.data.series import Series
 from bayes_sysid.lti.filters import recursion, recursion_adjoint
+from bayes_sysid.lti.matrices import lyapunov
 from bayes_sysid.lti.polynomials import padded
 from bayes_sysid.solvers.transfer.design import Design
 from bayes_sysid.support.compiled import jit
 from bayes_sysid.support.types import Array
 
-_NONE, _AT_REST = np.empty(0), np.empty((0, 0))
+_DOUBLINGS = 10  # the noise began 1024 samples ago, so that an integrator has a covariance too
+_CERTAIN = 1e-15  # a state's variance, over the noise's, that is lost to rounding
+
+
+class Gains(NamedTuple):
+    feedback: Array
+    spreads: Array
+    states: Array
 
 
 @jit
 def stationary_covariance(a: Array, c: Array) -> Array:
-    """Of the filter's state under unit noise that began 1024 samples ago, so that an integrator has one too.
-
-    `a` and `c` are as for `gains`, and may be complex. Each round doubles the number of samples.
-    """
-    order = len(a)
-    covariance, power = np.zeros((order, order), a.dtype), np.zeros((order, order), a.dtype)
-    for i in range(order):
-        for j in range(order):
-            covariance[i, j], power[i, j] = (c[i] - a[i]) * (c[j] - a[j]), (j == i + 1) - (j == 0) * a[i]
-    for _ in range(10):
-        half, squared = np.zeros_like(power), np.zeros_like(power)
-        for i in range(order):
-            for k in range(order):
-                for j in range(order):
-                    half[i, j] += power[i, k] * covariance[k, j]
-                    squared[i, j] += power[i, k] * power[k, j]
-        for i in range(order):
-            for j in range(order):
-                for k in range(order):
-                    covariance[i, j] += half[i, k] * power[j, k]
-        power = squared
-    return covariance
+    """Of the filter's state under unit noise. `a` and `c` are as for `gains`, and may be complex."""
+    companion = np.empty((len(a), len(a)), a.dtype)
+    source = np.empty_like(companion)
+    for i in range(len(a)):
+        for j in range(len(a)):
+            companion[i, j] = -a[i] if j == 0 else 1.0 * (j == i + 1)
+            source[i, j] = (c[i] - a[i]) * (c[j] - a[j])
+    return lyapunov(companion, source, _DOUBLINGS)[0]
 
 
 @jit
 def gains(
     a: Array, c: Array, observed: Array, variances: Array, bounds: Array, initial: Array, added: Array, keep: bool
-) -> tuple[Array, Array, Array]:
+) -> Gains:
     """The filter's denominator (samples, order), the innovations' variances and, on request, the state covariances.
 
-    `a` and `c` are of one length and lack the leading 1. `variances` are those of e, `initial` is the state's
-    covariance at the start of an experiment, and `added` is independent noise on each sample. Either may be empty.
+    `a` and `c` are of one length and lack the leading 1. `variances` v are those of e, `initial` is the state's
+    covariance P at the start of an experiment, and `added` is independent noise r on each sample. Either may be empty.
+
+        spread = P₀₀ + v + r,   gain = c + (P[1:, 0] − c P₀₀ − (c − a) r) / spread, or a in a gap,
+        P′ = L P Lᵀ + v (gain − c)(gain − c)ᵀ + r (gain − a)(gain − a)ᵀ, with L the companion matrix of the gain.
     """
-    order, samples = len(a), len(observed)
-    feedback, spreads = np.empty((samples, order)), np.empty(samples)
-    kept = np.zeros((samples if keep else 0, order + 1, order + 1))
-    state, ahead = np.zeros((order + 1, order + 1)), np.zeros((order + 1, order + 1))  # a spare zero row and column
+    order = len(a)
+    feedback = np.empty((len(observed), order))
+    spreads = np.empty(len(observed))
+    kept = np.zeros((len(observed) if keep else 0, order + 1, order + 1))
+    state = np.zeros((order + 1, order + 1))  # a spare zero row and column
+    ahead = np.zeros_like(state)
     for e in range(len(bounds) - 1):
         state[:] = 0.0
         for i in range(len(initial)):
@@ -71,7 +72,8 @@ def gains(
             for i in range(order):
                 correction = state[i + 1, 0] - c[i] * state[0, 0] - (c[i] - a[i]) * extra
                 feedback[t, i] = c[i] + correction / spread if observed[t] else a[i]
-            gain, size = feedback[t], 0.0
+            gain = feedback[t]
+            size = 0.0
             for i in range(order):  # Joseph's form, which stays positive
                 for j in range(order):
                     value = state[i + 1, j + 1] - gain[i] * state[0, j + 1] - gain[j] * state[i + 1, 0]
@@ -80,31 +82,36 @@ def gains(
                     if keep:
                         kept[t, i, j] = state[i, j]
                 size += ahead[i, i]
-            uncertain = size > 1e-15 * variances[t]
+            uncertain = size > _CERTAIN * variances[t]
             for i in range(order):
                 for j in range(order):
                     state[i, j] = ahead[i, j] if uncertain else 0.0
-    return feedback, spreads, kept
+    return Gains(feedback, spreads, kept)
 
 
 @jit
 def _gains_adjoint(
-    c: Array,
-    observed: Array,
-    variances: Array,
-    bounds: Array,
-    forward: tuple[Array, Array, Array],
-    feedback_bar: Array,
-    spreads_bar: Array,
+    c: Array, observed: Array, variances: Array, bounds: Array, forward: Gains, feedback_bar: Array, spreads_bar: Array
 ) -> tuple[Array, Array, Array]:
+    """Gradients for a, c and v, where r = 0. Backwards in time, with later = P̄′ and miss = later (gain − c),
+
+    P̄ = Lᵀ later L,   c̄ −= 2 v miss,   v̄ = miss · (gain − c);
+    in a gap,  ā += gain_bar + 2 (v miss − later L P[:, 0]);
+    else, with share = gain_bar / spread,  c̄ += gain_bar − share P₀₀,  P̄[1:, 0] += share (half on each side),
+    P̄₀₀ −= share · c,  spread_bar −= share · (gain − c);  and at last P̄₀₀ and v̄ both gain spread_bar.
+    """
     feedback, spreads, states = forward
     order = len(c)
-    a_bar, c_bar, variances_bar = np.zeros(order), np.zeros(order), np.zeros(len(observed))
-    later, state_bar = np.zeros((order + 1, order + 1)), np.zeros((order + 1, order + 1))
+    a_bar = np.zeros(order)
+    c_bar = np.zeros(order)
+    variances_bar = np.zeros(len(observed))
+    state_bar = np.zeros((order + 1, order + 1))
     for e in range(len(bounds) - 1):
-        later[:] = 0.0
+        later = np.zeros_like(state_bar)
         for t in range(bounds[e + 1] - 1, bounds[e] - 1, -1):
-            gain, state, spread_bar = feedback[t], states[t], spreads_bar[t]
+            gain = feedback[t]
+            state = states[t]
+            spread_bar = spreads_bar[t]
             _pull_back(later, gain, state_bar)
             for i in range(order):
                 miss = moved = 0.0
@@ -143,10 +150,11 @@ def _pull_back(later: Array, gain: Array, out: Array) -> None:
 
 @jit
 def _precisions(a: Array, feedback: Array, scale: Array, bounds: Array) -> Array:
+    """scale² + (gain − a)ᵀ later (gain − a), where `later` steps back as Lᵀ later L, plus scale² in its corner."""
     out = scale * scale
-    later, earlier = np.zeros((len(a) + 1, len(a) + 1)), np.zeros((len(a) + 1, len(a) + 1))
+    earlier = np.zeros((len(a) + 1, len(a) + 1))
     for e in range(len(bounds) - 1):
-        later[:] = 0.0
+        later = np.zeros_like(earlier)
         for t in range(bounds[e + 1] - 1, bounds[e] - 1, -1):
             gain = feedback[min(t, len(feedback) - 1)]
             for i in range(len(a)):
@@ -166,17 +174,20 @@ class Whitener:
     """
 
     def __init__(self, series: Series, a: Array, c: Array, d: Array, weights: Array | None, keep: bool = False) -> None:
-        self.series, self.order, self._lengths = series, max(len(a), len(c)) - 1, (len(a), len(c), len(d))
-        self._a, self._c, self._d = (padded(polynomial[1:], self.order) for polynomial in (a, c, d))
-        self._variances = None if weights is None else 1 / weights
-        self._forward = None
-        self.feedback, self.spreads = self._c[None], self._variances
+        self.series = series
+        self.order = max(len(a), len(c)) - 1
+        self._lengths = [len(a), len(c), len(d)]
+        self._a, self._c, self.d = (padded(polynomial[1:], self.order) for polynomial in (a, c, d))
+        self._gains = None
+        self.feedback = self._c[None]
+        self.spreads = None if weights is None else 1 / weights
+        self._variances = np.ones(len(series)) if self.spreads is None else self.spreads
         if self.order and series.has_gaps:
-            self._variances = np.ones(len(series)) if self._variances is None else self._variances
-            self._forward = gains(
-                self._a, self._c, series.observed, self._variances, series.bounds, _AT_REST, _NONE, keep
+            at_rest = np.empty((0, 0))
+            self._gains = gains(
+                self._a, self._c, series.observed, self._variances, series.bounds, at_rest, np.empty(0), keep
             )
-            self.feedback, self.spreads, _ = self._forward
+            self.feedback, self.spreads, _ = self._gains
         self.scale: Array | None = None if series.samples == len(series) else series.scored.astype(float)
         self.log_determinant = 0.0
         """Of the noise's covariance."""
@@ -188,12 +199,9 @@ class Whitener:
 
     def numerators(self, design: Design) -> Array:
         """For its rows: d for a regressor, 1 for one that bypasses it, and a for the output and the level."""
-        numerators = np.where(design.bypasses_noise[:, None], 0.0, self._d)
+        numerators = np.where(design.bypasses_noise[:, None], 0.0, self.d)
         numerators[design.at_output] = self._a
         return numerators
-
-    def numerator(self, name: str) -> Array:
-        return {"a": self._a, "d": self._d, "one": np.zeros(self.order)}[name][None]
 
     def innovations(self, rows: Array, numerators: Array) -> Array:
         """In the output's units. In a gap the output's own row holds minus its prediction."""
@@ -210,11 +218,15 @@ class Whitener:
     def pullback(
         self, rows: Array, design: Design, innovations: Array, white_bar: Array
     ) -> tuple[Array, list[Array], Array | None]:
-        """Gradients for the rows, for a, c and d, and for the weights, of f(white) - log_determinant / 2."""
+        """Gradients for the rows, for a, c and d, and for the weights, of f(white) - log_determinant / 2.
+
+        As white = innovations / √spreads,  spreads_bar = −(Σ innovations_bar innovations + scored) / (2 spreads).
+        Without gaps the feedback is c and the spreads are the variances. weights_bar = −variances_bar variances².
+        """
         series = self.series
         rows_bar = innovations_bar = self._unstandardise(white_bar)
         a_bar, c_bar, d_bar = np.zeros((3, self.order))
-        variances_bar = None
+        variances_bar = np.empty(0)
         if self.spreads is not None:
             variances_bar = -0.5 * (np.einsum("it,it->t", innovations_bar, innovations) + series.scored) / self.spreads
         if self.order:
@@ -222,16 +234,14 @@ class Whitener:
                 rows, self.numerators(design), self.feedback[None], series.bounds, innovations, innovations_bar
             )
             c_bar = feedback_bar[0]
-            if self._forward is not None and self._variances is not None and variances_bar is not None:
+            if self._gains is not None:
                 a_bar, c_bar, variances_bar = _gains_adjoint(
-                    self._c, series.observed, self._variances, series.bounds, self._forward, feedback_bar, variances_bar
+                    self._c, series.observed, self._variances, series.bounds, self._gains, feedback_bar, variances_bar
                 )
             a_bar = a_bar + numerators_bar[design.at_output].sum(axis=0)
             d_bar = numerators_bar[~(design.at_output | design.bypasses_noise)].sum(axis=0)
         bars = [np.append(0.0, bar[: n - 1]) for bar, n in zip((a_bar, c_bar, d_bar), self._lengths, strict=True)]
-        if variances_bar is None or self._variances is None:
-            return rows_bar, bars, None
-        return rows_bar, bars, -variances_bar * self._variances**2
+        return rows_bar, bars, None if self.spreads is None else -variances_bar * self._variances**2
 
     def transposed(self, white: Array) -> Array:
         """Wᵀ applied to each row, where W whitens the output."""
