@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_sysid import storage
 from bayes_sysid.data.record import Data, Experiments, as_experiments
 from bayes_sysid.posterior import export, summary
 from bayes_sysid.posterior.analysis import Analysis
-from bayes_sysid.posterior.characteristics import characteristics
-from bayes_sysid.posterior.contents import Contents, Table
+from bayes_sysid.posterior.contents import Contents
 from bayes_sysid.posterior.response import Layout
 from bayes_sysid.posterior.simulation import replicate
-from bayes_sysid.posterior.validation import Validation
+from bayes_sysid.posterior.validation import HORIZONS, Validation
 from bayes_sysid.solvers import residuals
 from bayes_sysid.support import limits
-from bayes_sysid.support.text import Text
+from bayes_sysid.support.errors import ModelWarning, warn
+from bayes_sysid.support.text import Text, printable
 from bayes_sysid.support.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -43,8 +44,11 @@ class Posterior(Analysis):
       log evidence  3...
     """
 
-    def __init__(self, contents: Contents) -> None:
-        self.contents = contents
+    @property
+    def model(self) -> Any:
+        """The model that was fitted, to fit again. A saved or pickled posterior has only its description if it holds
+        PyMC distributions or your own code."""
+        return self.contents.model
 
     @property
     def data(self) -> Data | list[Data]:
@@ -74,20 +78,6 @@ class Posterior(Analysis):
         """Figures on the numerical method: effective draws, and R-hat and divergences after sampling."""
         return dict(self.contents.info.diagnostics)
 
-    @property
-    def notes(self) -> list[str]:
-        """In plain words, what the data or the numerical checks hold against this result."""
-        unstable = self.unstable_share
-        counted = (
-            f"{100 * unstable:.3g}% of the draws are unstable. They are kept, and widen the late part of every band."
-        )
-        return [*self.contents.info.notes, *[counted] * (unstable > 0)]
-
-    @property
-    def unstable_share(self) -> float:
-        """The share of the draws with a pole on or outside the unit circle."""
-        return float(np.mean(self._systems.radius >= 1))
-
     @cached_property
     def coefficients(self) -> dict[str, Any]:
         """The point estimate: "A", "B", "F", "C" and "D" in powers of 1/q, or a state-space model's matrices.
@@ -106,7 +96,7 @@ class Posterior(Analysis):
 
         return as_tree(self.contents, lambda: replicate(self._systems, self.contents.data))
 
-    def _table(self, name: str, needs: str) -> Table:
+    def _table(self, name: str, needs: str) -> Any:
         if name not in self.contents.tables:
             raise AttributeError(f"This posterior has no {name}: that needs {needs}.")
         return self.contents.tables[name]
@@ -114,17 +104,17 @@ class Posterior(Analysis):
     @property
     def covariance(self) -> pd.DataFrame:
         """The covariance of the parameters of a ``"pem"`` or ``"iv"`` estimate, labelled by name."""
-        return self._table("covariance", 'method="pem" or "iv"').labelled().to_pandas()  # type: ignore[return-value]
+        return self._table("covariance", 'method="pem" or "iv"').labelled().to_pandas()
 
     @property
     def innovation_covariance(self) -> pd.DataFrame:
         """Λ, (outputs, outputs): the covariance of the prediction errors of a ``"pem"`` or ``"iv"`` estimate."""
-        return self._table("innovation_covariance", 'method="pem" or "iv"').labelled().to_pandas()  # type: ignore[return-value]
+        return self._table("innovation_covariance", 'method="pem" or "iv"').labelled().to_pandas()
 
     @property
     def history(self) -> pd.DataFrame:
         """The loss and the parameters at each iteration of a ``"pem"`` estimate."""
-        return self._table("history", 'method="pem"').labelled().to_pandas()  # type: ignore[return-value]
+        return self._table("history", 'method="pem"').labelled().to_pandas()
 
     @property
     def delay(self) -> xr.DataArray:
@@ -160,19 +150,7 @@ class Posterior(Analysis):
             raise AttributeError("Only the result of identify has candidates.")
         return pd.DataFrame(list(self.contents.info.candidates)).drop(columns="rank").assign(model=self.contents.models)
 
-    def characteristics(self, prob: float = 0.95) -> pd.DataFrame:
-        """Gain, delay, rise time, settling time, overshoot, bandwidth and time constant, with intervals and units.
-
-        Examples
-        --------
-        >>> table = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example()).characteristics()
-        >>> print(*table.loc["delay"])
-        1.0 1.0 1.0 s
-        """
-        with one_blas_thread():
-            return characteristics(self._systems, self.channels, prob)
-
-    def validate(self, data: Experiments, horizons: Sequence[int] = (1, 10)) -> Validation:
+    def validate(self, data: Experiments, horizons: Sequence[int] = HORIZONS) -> Validation:
         """Test the posterior on a record, best one that it was not fitted to. See `Validation` for an example.
 
         Parameters
@@ -196,7 +174,7 @@ class Posterior(Analysis):
         Temperature(t) = 0.8... Temperature(t−1)
         ...
         """
-        return summary.summarise(self.contents, self.gain() if self.channels.inputs else None, self.notes, prob)
+        return Text(summary.summarise(self, self.notes, prob))
 
     def to_control(self, draws: int | None = None) -> Any:
         """G as a python-control system with the delay and ``dt``: the point estimate, or a list of that many draws.
@@ -230,9 +208,7 @@ class Posterior(Analysis):
         >>> bs.load(path).method
         'bayes'
         """
-        from bayes_sysid.storage import save
-
-        return save(self, path)
+        return storage.write(self.contents, path)
 
     def report(self, path: str | os.PathLike[str], test: Experiments | None = None, **options: Any) -> Path:
         """Write one self-contained HTML page, and return its path.
@@ -256,11 +232,17 @@ class Posterior(Analysis):
         return write_report(self, path, test, **options)
 
     def __repr__(self) -> str:
-        lines = summary.headline(self.contents, self.gain() if self.channels.inputs else None)
-        return "\n".join(lines + summary.note_lines(self.notes))
+        return printable("\n".join(summary.headline(self) + summary.note_lines(self.notes)))
 
     def _repr_html_(self) -> str:
         return Text(repr(self))._repr_html_()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"contents": self.contents.portable()}
+        return {"contents": storage.portable(self.contents)}
+
+
+def announced(contents: Contents) -> Posterior:
+    """The result of a fit, after a warning for each of its notes."""
+    for note in contents.info.notes:
+        warn(note, ModelWarning)
+    return Posterior(contents)

@@ -40,8 +40,20 @@ def dense_posterior(x, y, prior, noise):
     return gain @ y, prior - gain @ x @ prior, stats.multivariate_normal(cov=total).logpdf(y)
 
 
+def series_of(model, data):
+    """With the model's family."""
+    experiments = data if isinstance(data, list) else [data]
+    family = model.family(len(experiments[0].input_names))
+    return family, family.groups(experiments)[0]
+
+
+def hypotheses_of(model, data):
+    family, series = series_of(model, data)
+    return family.hypotheses(series)
+
+
 def problem_of(model, data):
-    return model.plans(data if isinstance(data, list) else [data])[0].alternatives[0].problem
+    return hypotheses_of(model, data).alternatives[0].problem
 
 
 def inside(response, truth, prob):

@@ -19,6 +19,7 @@ matplotlib.use("Agg")
 def _workspace(doctest_namespace: dict[str, Any], tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     doctest_namespace.update(bs=bs, np=np)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("bayes_sysid.selection.weighing.SURVIVED", ())  # so that a candidate's crash fails the test
     with one_blas_thread():  # the workers share few cores, and the dense references are small
         yield
     plt.close("all")

@@ -1,14 +1,10 @@
 """The ``bayes-sysid`` command."""
 
-import io
 import signal
 import sys
 import threading
-import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
-
-from bayes_sysid.cli.messages import UsageError, Warner, complain, say
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,30 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             for number in (signal.SIGINT, signal.SIGTERM):
                 if threading.current_thread() is threading.main_thread() and signal.getsignal(number) != signal.SIG_IGN:
                     stack.callback(signal.signal, number, signal.signal(number, stop))
-            _run(argv)
+            from bayes_sysid.cli.commands import run  # takes a second, in which Ctrl-C must be answered too
+
+            return run(argv)
     except BaseException as error:
-        if received or isinstance(error, KeyboardInterrupt):  # an interrupted import may raise any error
-            say("\nbayes-sysid: interrupted", sys.stderr)
-            return 128 + (received[0] if received else signal.SIGINT)
-        if not isinstance(error, ValueError | OSError | MemoryError):
+        if not received and not isinstance(error, KeyboardInterrupt):  # an interrupted import may raise any error
             raise
-        complain(error)
-        return 2 if isinstance(error, UsageError) else 1
-    return 0
-
-
-def _run(argv: Sequence[str] | None) -> None:
-    from bayes_sysid.cli.arguments import build_parser
-
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # not every terminal has ° and →
-            stream.reconfigure(errors="backslashreplace")
-    try:
-        options = build_parser().parse_args(argv)
-    except SystemExit:  # after --help or --version, which remain to be flushed
-        return say("", end="")
-    from bayes_sysid.cli import commands
-
-    with warnings.catch_warnings():
-        warnings.showwarning = Warner()
-        getattr(commands, options.command)(options)
+        print("\nbayes-sysid: interrupted", file=sys.stderr)
+        return 128 + (received[0] if received else signal.SIGINT)

@@ -1,6 +1,8 @@
 """What each command does."""
 
+import io
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +12,8 @@ from typing import Any
 import numpy as np
 
 import bayes_sysid as bs
+from bayes_sysid.cli.arguments import build_parser
+from bayes_sysid.cli.messages import Warner, complain
 from bayes_sysid.cli import choices, outputs
 from bayes_sysid.cli.messages import UsageError, for_the_shell, say
 from bayes_sysid.data.channels import Channels
@@ -19,6 +23,24 @@ from bayes_sysid.support.errors import as_note, warn
 from bayes_sysid.support.versions import versions
 
 _FEWEST_HELD_OUT = 3  # samples, which a validation needs
+
+
+def run(argv: Sequence[str] | None) -> int:
+    """Returns the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # not every terminal has ° and →
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = Warner()
+            options = build_parser().parse_args(argv)
+            {"demo": demo, "identify": identify, "compare": compare, "simulate": simulate}[options.command](options)
+    except SystemExit:  # after --help or --version, which remain to be flushed
+        say("", end="")
+    except (ValueError, OSError, MemoryError) as error:
+        complain(error)
+        return 2 if isinstance(error, UsageError) else 1
+    return 0
 
 
 def _say(options: Namespace, *paragraphs: str) -> None:
@@ -108,7 +130,7 @@ def _figures(post: bs.Posterior, pairs: wording.Pairs, validation: bs.Validation
     channels = post.channels
     mends = [note for record in post.contents.data for note in record.notes]
     return {
-        "model": info.model,
+        "model": str(post.model),
         "method": info.method,
         "settings": info.settings,
         "inputs": channels.inputs,

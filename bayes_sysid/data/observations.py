@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from bayes_sysid.support.types import Array
 
@@ -16,6 +17,7 @@ _TREADS = 4  # a staircase rests at least this often, rises by few steps at a ti
 _RISE = 2.5
 _SPAN = 8
 _OFF_GRID = 0.15  # in steps, which are themselves rounded in a file
+_BULK = 0.8  # the share of the values that sets their robust size
 _SPIKE = 5.0  # robust standard deviations, from the neighbours and of the whole signal
 _NEIGHBOURS = 2  # on each side, so that a pair of spikes does not hide itself
 _SPIKE_WEIGHT = 1e-4  # as if it were this share of an ordinary sample's energy
@@ -42,9 +44,9 @@ def sensor_of(readings: Array) -> Sensor:
 
 
 def robust_std(values: Array) -> float:
-    """From the 80% quantile of their sizes, which outliers hardly move and coarse quantisation leaves above zero."""
+    """From a quantile of their sizes, which outliers hardly move and coarse quantisation leaves above zero."""
     sizes = np.sort(np.abs(values[~np.isnan(values)]))
-    return float(sizes[int(0.8 * len(sizes))] / 1.2816) if sizes.size else 0.0
+    return float(sizes[int(_BULK * len(sizes))] / special.ndtri(0.5 + _BULK / 2)) if sizes.size else 0.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

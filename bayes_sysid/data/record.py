@@ -16,6 +16,7 @@ from bayes_sysid.data.past import Past
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.notes import Note
+from bayes_sysid.support.text import printable
 from bayes_sysid.support.types import Array
 
 if TYPE_CHECKING:
@@ -284,7 +285,7 @@ class Data:
         gaps = int(np.isnan(self.outputs).sum())
         parts = [f"{len(self)} samples", f"dt={self.dt:g}", f"inputs={list(self.input_names)}"]
         parts += [f"outputs={list(self.output_names)}"] + [f"{gaps} missing"] * (gaps > 0)
-        return f"Data({', '.join(parts)})"
+        return printable(f"Data({', '.join(parts)})")
 
     def _with_signals(self, u: Array, y: Array, dt: float, u_before: Array | None, first: int) -> Data:
         """A record of the same channels with other samples, history included."""

@@ -57,13 +57,8 @@ class Likelihood(ABC):
             self.coords["weights"] = {"innovation": np.arange(count)}
 
     def refuse_linked(self) -> None:
-        """Only PyMC can integrate over a variable of the user's own model."""
         for name, prior in self.priors.items():
-            if isinstance(prior, priors.Linked):
-                raise ValueError(
-                    f"{name} is a variable of your own PyMC model. Add this model to yours with to_pymc and call "
-                    "pm.sample, or give a distribution such as pm.Beta.dist(8, 2)."
-                )
+            priors.refuse_linked(name, prior)
 
     @abstractmethod
     def evaluate(self, values: Values) -> tuple[float, Array]:
@@ -105,6 +100,8 @@ class Problem(Likelihood):
     outputs: Array
     is_linear: bool = False
     """Whether the response is linear in those coefficients and depends on nothing else."""
+    watched: tuple[str, ...] = ()
+    """Those of its `variables` that show whether NUTS has mixed, in place of parameters that are not shown."""
 
     @abstractmethod
     def conditional(self, values: Values) -> tuple[Array, Array]:

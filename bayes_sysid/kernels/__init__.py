@@ -3,6 +3,7 @@
 from bayes_sysid.kernels.base import Kernel, Sum
 from bayes_sysid.kernels.custom import Custom, Fixed, Stable
 from bayes_sysid.kernels.library import CS, DC, DI, HF, SS, TC, Gaussian, Laplacian, Oscillating, Ridge
+from bayes_sysid.support.notes import Note
 
 __all__ = [
     "CS",
@@ -33,6 +34,5 @@ def as_kernel(kernel: Kernel | str) -> Kernel:
         if isinstance(kernel, str) and kernel.lower() == kind.__name__.lower():
             return kind()
     names = ", ".join(kind.__name__ for kind in _NAMED)
-    raise ValueError(
-        f"Unknown kernel {kernel!r}. Give an instance, such as bs.kernels.TC(), or one of the names {names}."
-    )
+    remedy = "Give one of them, or an instance such as bs.kernels.TC()."
+    raise ValueError(Note("unknown_kernel", f"Unknown kernel {kernel!r}. The names are {names}.", remedy))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _VARIANCE_SPREAD = 5.0  # of its logarithm: a slow plant's coefficients are far below its gain
+_SHOWN = 50  # coefficients of a matrix or a plot, unless nb is given
 
 
 class Kernel(ABC):
@@ -84,17 +85,18 @@ class Kernel(ABC):
         for name, default in self.ranges().items():
             given = self.hyperparameters[name]
             prior = priors.resolve(name, 1.0 if given is None and name.startswith("variance") else given, default)
-            prior = prior.stand_in if isinstance(prior, priors.Linked) else prior
-            if isinstance(prior, priors.Density):
-                values[name] = prior.evaluate(prior.centre)[0] if rng is None else prior.draw(rng)
-            else:
-                values[name] = prior
+            values[name] = prior.density.draw(rng) if rng and isinstance(prior, priors.Prior) else priors.typical(prior)
         return values
 
-    def _indices(self, nb: int | None) -> Array:
+    def length(self, nb: int | None) -> int | None:
+        """``nb``, or the kernel's own size if it has one."""
         if self.size is not None and nb not in (None, self.size):
             raise ValueError(f"The kernel's matrix has {self.size} rows, but nb is {nb}. Leave nb out.")
-        return 1 + np.arange(limits.whole_number("nb", self.size or (50 if nb is None else nb), 1, limits.COEFFICIENTS))
+        return self.size or nb
+
+    def _indices(self, nb: int | None) -> Array:
+        length = self.length(nb)
+        return 1 + np.arange(limits.whole_number("nb", _SHOWN if length is None else length, 1, limits.COEFFICIENTS))
 
     def matrix(self, nb: int | None = None) -> Array:
         """The (nb, nb) covariance. A hyperparameter that is not fixed is at its prior's median, an open variance at 1.

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from bayes_sysid.problems.family import Family
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.progress import waiting
 from bayes_sysid.support.threads import one_blas_thread
-from bayes_sysid.support.types import Array
 
 
 class Method(ABC):
@@ -26,27 +24,31 @@ class Method(ABC):
 
 
 @contextmanager
-def working(description: str, show: bool = True) -> Iterator[Any]:
+def working(description: str, show: bool = True) -> Iterator[None]:
     """The setting for numerical work. Overflow at a poor trial point is expected, and shows as a density of zero."""
-    with one_blas_thread(), np.errstate(all="ignore"), waiting(description, show) as clock:
-        yield clock
+    with one_blas_thread(), np.errstate(all="ignore"), waiting(description, show):
+        yield
 
 
 def realised(groups: Sequence[Drawn]) -> Realised:
     components = [Component(own.systems, np.arange(len(own.systems)), own.outputs) for own in groups]
-    variables = {}
+    variables: dict[str, Table] = {}
     for own, suffix in zip(groups, suffixes(len(groups)), strict=True):
         variables |= {name + suffix: table.renamed(suffix) for name, table in own.variables.items()}
     return Realised(SystemDraws(components), variables)
 
 
-def weights_table(experiments: list[Data], tails: Sequence[Reweighting | None], always: bool = False) -> dict[str, Table]:
+def weights_table(
+    experiments: list[Data], tails: Sequence[Reweighting | None], always: bool = False
+) -> dict[str, Table]:
     """The Student-t weights of each group of outputs, without those of the history. Gaussian noise has ones."""
     if not (always or any(tails)):
         return {}
     own = own_samples(experiments)
     ones = np.where(np.isnan(np.concatenate([record.outputs for record in experiments]).T), np.nan, 1.0)
-    values = np.vstack([each.weights.reshape(-1, len(own))[:, own] if each else ones[i] for i, each in enumerate(tails)])
+    values = np.vstack(
+        [each.weights.reshape(-1, len(own))[:, own] if each else ones[i] for i, each in enumerate(tails)]
+    )
     return {"weights": Table(values, {"output": list(experiments[0].output_names), "sample": np.arange(own.sum())})}
 
 

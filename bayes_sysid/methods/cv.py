@@ -91,7 +91,7 @@ def _optimised(space: Space, tuned: list[str], start: Values, loss: Callable[[Va
     from scipy.optimize import minimize
 
     origin = space.position(start)
-    axes = np.eye(space.size)[[place for name, _, place in space.parts if name in tuned]]
+    axes = np.array([np.eye(space.size)[place] for name, _, place in space.parts if name in tuned])
     if not len(axes):
         return start
 

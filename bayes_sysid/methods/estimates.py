@@ -28,7 +28,9 @@ def from_estimates(
     correlation = _correlation(np.concatenate([own.errors for own in groups])) if len(outputs) > 1 else np.ones((1, 1))
     tables = {
         "covariance": Table(spread @ spread.T, {"parameter": names, "other_parameter": names}),
-        "innovation_covariance": Table(np.outer(stds, stds) * correlation, {"output": outputs, "other_output": outputs}),
+        "innovation_covariance": Table(
+            np.outer(stds, stds) * correlation, {"output": outputs, "other_output": outputs}
+        ),
         **weights_table(experiments, [own.tails for own in groups]),
     }
     notes = [note for own in groups for note in own.notes]

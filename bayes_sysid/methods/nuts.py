@@ -2,10 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 
-import numpy as np
-
 from bayes_sysid.data.record import Data
-from bayes_sysid.inference.integral import draw_at
 from bayes_sysid.methods.base import Method, from_integrals
 from bayes_sysid.posterior.contents import Contents, FitInfo
 from bayes_sysid.problems.family import Family
@@ -37,7 +34,8 @@ class NUTS(Method):
         from bayes_sysid.inference.pymc import nuts  # slow to import, and the data may have been refused
 
         trace = nuts.run(integrals, **asdict(self))
-        drawn = [draw_at(own, np.random.default_rng([self.random_seed, i])) for i, own in enumerate(trace.points)]
-        info = FitInfo("nuts", diagnostics=trace.diagnostics, settings=asdict(self), notes=trace.notes, chains=self.chains)
-        contents = from_integrals(experiments, info, integrals, drawn)
+        info = FitInfo(
+            "nuts", diagnostics=trace.diagnostics, settings=asdict(self), notes=trace.notes, chains=self.chains
+        )
+        contents = from_integrals(experiments, info, integrals, trace.drawn)
         return replace(contents, sample_stats=trace.stats, draws=self.draws * self.chains)

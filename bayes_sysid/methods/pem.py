@@ -54,7 +54,7 @@ class PEM(Method):
         limits.whole_number("iterations", self.iterations, 1, 1_000_000)
 
     def run(self, family: Family, experiments: list[Data]) -> Contents:
-        prefilter = None if self.prefilter is None else _as_filter(*self.prefilter, dt=experiments[0].dt)
+        prefilter = None if self.prefilter is None else _as_filter(experiments[0].dt, *self.prefilter)
         options = Minimiser(self.algorithm, self.iterations, prefilter, self.criterion == "determinant")
         found = family.minimise(family.groups(experiments), options)
         contents = from_estimates(experiments, found, "pem", self, options.is_joint, is_likelihood=prefilter is None)
@@ -62,7 +62,7 @@ class PEM(Method):
         return contents
 
 
-def _as_filter(first: Any, second: Any, dt: float) -> tuple[Array, Array]:
+def _as_filter(dt: float, first: Any, second: Any) -> tuple[Array, Array]:
     if np.ndim(first) or np.ndim(second):
         numerator, denominator = (np.array(given, float, ndmin=1) for given in (first, second))
         is_proper = np.isfinite(numerator).all() and numerator.any() and denominator[0]

@@ -3,7 +3,16 @@
 from typing import Any
 
 from bayes_sysid.kernels import TC
-from bayes_sysid.models.arguments import TRANSFER_PRIORS, Kernels, PerInput, check_inputs, checked, checked_kernels, checked_priors, per_input
+from bayes_sysid.models.arguments import (
+    TRANSFER_PRIORS,
+    Kernels,
+    PerInput,
+    check_inputs,
+    checked,
+    checked_kernels,
+    checked_priors,
+    per_input,
+)
 from bayes_sysid.models.base import Model
 from bayes_sysid.noise import Noise
 from bayes_sysid.priors import Given
@@ -65,6 +74,8 @@ class FIR(Model):
         lengths = [kernel.length(nb) for kernel, nb in zip(kernels, per_input("nb", self.nb, inputs), strict=True)]
         for kernel, length in zip(kernels, lengths, strict=True):
             if length and length > limits.EXACT_LENGTH and not kernel.is_smooth:
-                raise ValueError(f"With {kernel!r}, nb may be at most {limits.EXACT_LENGTH}. Use TC, DC or SS, or resample.")
+                raise ValueError(
+                    f"With {kernel!r}, nb may be at most {limits.EXACT_LENGTH}. Use TC, DC or SS, or resample."
+                )
         nk = per_input("nk", self.nk, inputs)
         return FIRFamily(nb=lengths, nk=nk, kernels=kernels, noise=self.noise, offset=self.offset, priors=self.priors)

@@ -3,11 +3,11 @@
 from typing import TypedDict, Unpack
 
 from bayes_sysid.kernels import Kernel, as_kernel
-from bayes_sysid.support.types import Offset
-from bayes_sysid.models.polynomial import Polynomial
 from bayes_sysid.models.arguments import Kernels, PerInput
+from bayes_sysid.models.polynomial import Polynomial
 from bayes_sysid.noise import Noise
 from bayes_sysid.priors import Given
+from bayes_sysid.support.types import Offset
 
 
 class _Options(TypedDict, total=False):

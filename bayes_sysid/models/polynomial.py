@@ -4,7 +4,17 @@ from typing import Any
 
 from bayes_sysid import noise as noises
 from bayes_sysid.kernels import Kernel, Ridge
-from bayes_sysid.models.arguments import TRANSFER_PRIORS, Kernels, PerInput, check_colourless, check_inputs, checked, checked_kernels, checked_priors, per_input
+from bayes_sysid.models.arguments import (
+    TRANSFER_PRIORS,
+    Kernels,
+    PerInput,
+    check_colourless,
+    check_inputs,
+    checked,
+    checked_kernels,
+    checked_priors,
+    per_input,
+)
 from bayes_sysid.models.base import Model
 from bayes_sysid.priors import Given
 from bayes_sysid.problems.transfer.polynomial import PolynomialFamily

@@ -10,7 +10,7 @@ from bayes_sysid import priors
 from bayes_sysid.priors import Hyperparameter
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.types import Array
+from bayes_sysid.support.types import Array, Values
 
 FLOOR = 1e-8
 """The least noise level, over the output's scale, that is ever estimated: noise-free data would drive it to zero."""
@@ -30,7 +30,7 @@ class Innovations:
         """The distribution itself if it is not Gaussian, so that its samples must be reweighted."""
         return None
 
-    def known(self, own: Array, scored: Array, experiments: int) -> dict[str, Array]:
+    def known(self, own: Array, scored: Array, experiments: int) -> Values:
         """What is known of the samples' precision, as fields of `Observations`. `own` ones are not history."""
         return {}
 
@@ -68,7 +68,7 @@ class White(Innovations):
                 raise ValueError("weights must be one positive number for each sample. To leave one out, set y to NaN.")
             object.__setattr__(self, "weights", weights)
 
-    def known(self, own: Array, scored: Array, experiments: int) -> dict[str, Array]:
+    def known(self, own: Array, scored: Array, experiments: int) -> Values:
         if self.weights is None:
             return {}
         _check_length(self.weights, own)
@@ -138,7 +138,7 @@ class Known(Innovations):
             raise ValueError("covariance must be finite and symmetric.")
         object.__setattr__(self, "covariance", matrix)
 
-    def known(self, own: Array, scored: Array, experiments: int) -> dict[str, Array]:
+    def known(self, own: Array, scored: Array, experiments: int) -> Values:
         _check_length(self.covariance, own)
         if experiments > 1 or len(own) > limits.COVARIANCE_SAMPLES:
             raise DataError(

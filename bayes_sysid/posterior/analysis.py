@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.record import Data, check_same_channels
+from bayes_sysid.posterior.characteristics import characteristics
 from bayes_sysid.posterior.contents import Contents
 from bayes_sysid.posterior.response import FrequencyResponse, Layout, Response
 from bayes_sysid.posterior.roots import Roots
@@ -16,13 +17,24 @@ from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.notes import Note
+from bayes_sysid.support.threads import one_blas_thread
 from bayes_sysid.support.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MARGIN = 1.3  # of the settling time, so that a plot shows the response at rest
+_FREQUENCIES = 300
+_LOW_ORDER = 30  # past it, finding every draw's roots takes seconds, and fewer draws are used
+_FEWER = 200
 
 
 class Analysis:
-    """The part of `Posterior` that computes with its draws."""
+    """The part of `Posterior` that computes with its draws. Validation and reports need no more of it."""
 
-    contents: Contents
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
 
     @property
     def channels(self) -> Channels:
@@ -32,6 +44,31 @@ class Analysis:
     @property
     def _systems(self) -> SystemDraws:
         return self.contents.realised.value.systems
+
+    @property
+    def notes(self) -> list[Note]:
+        """What the data or the numerical checks hold against this result."""
+        if not (share := self.unstable_share):
+            return list(self.contents.info.notes)
+        text = f"{100 * share:.3g}% of the draws are unstable. They are kept, and widen the late part of every band."
+        return [*self.contents.info.notes, Note("unstable_draws", text)]
+
+    @property
+    def unstable_share(self) -> float:
+        """The share of the draws with a pole on or outside the unit circle."""
+        return float(np.mean(self._systems.radius >= 1))
+
+    def characteristics(self, prob: float = 0.95) -> pd.DataFrame:
+        """Gain, delay, rise time, settling time, overshoot, bandwidth and time constant, with intervals and units.
+
+        Examples
+        --------
+        >>> table = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example()).characteristics()
+        >>> print(*table.loc["delay"])
+        1.0 1.0 1.0 s
+        """
+        with one_blas_thread():
+            return characteristics(self._systems, self.channels, prob)
 
     def _linear[R: Response](self, kind: type[R], layout: Layout, compute: Callable[[Ensemble], Array]) -> R:
         if layout.per_input and not self.channels.inputs:
@@ -52,7 +89,7 @@ class Analysis:
         return kind(layout, lambda rows: self._systems.take(rows).map(compute), self.contents.draws, 0, mean, std)
 
     def _lags(self, name: str, n: int | None) -> tuple[int, Layout]:
-        n = max(int(1.3 * self._systems.settling), 10) if n is None else n
+        n = max(int(_MARGIN * self._systems.settling), 10) if n is None else n
         n = limits.whole_number("n", n, 1, 10 * limits.RESPONSE_LENGTH)
         return n, Layout(name, self.channels, True, "time", self.channels.dt * np.arange(n))
 
@@ -93,7 +130,7 @@ class Analysis:
     def _frequencies(self, omega: Any) -> Array:
         nyquist = np.pi / self.channels.dt
         if omega is None:
-            return nyquist * np.geomspace(min(0.1 / self._systems.settling, 3e-3), 1, 300)
+            return nyquist * np.geomspace(min(0.1 / self._systems.settling, 3e-3), 1, _FREQUENCIES)
         omega = np.array(omega, float, ndmin=1)
         if omega.ndim != 1 or not omega.size or not (np.abs(omega) <= nyquist * (1 + 1e-9)).all():
             raise ValueError(
@@ -140,11 +177,8 @@ class Analysis:
         return Roots(Layout("zeros", self.channels, True), self._roots(lambda e: e.zeros()))
 
     def _roots(self, compute: Callable[[Ensemble], Array]) -> Array:
-        count = (
-            self.contents.draws
-            if max(component.ensemble.reach() for component in self._systems.components) < 30
-            else 200
-        )
+        is_low = all(component.ensemble.reach() < _LOW_ORDER for component in self._systems.components)
+        count = self.contents.draws if is_low else _FEWER
         roots = self._systems.take(np.arange(min(count, self.contents.draws))).map(compute)
         return roots if self.channels.inputs else roots[:, :, 0]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_sysid.data.channels import Channels, split_unit
 from bayes_sysid.posterior.spread import Spread, bounded
-from bayes_sysid.support.text import columns, with_interval
+from bayes_sysid.support.text import columns, printable, with_interval
 from bayes_sysid.support.threads import one_blas_thread
 from bayes_sysid.support.types import Array
 
@@ -172,10 +172,10 @@ class Response:
     def __repr__(self) -> str:
         layout = self.layout
         if layout.values is None:
-            return "\n".join([f"{layout.name}: median [95% interval]", *columns(self.rows())])
+            return printable("\n".join([f"{layout.name}: median [95% interval]", *columns(self.rows())]))
         span = f"{len(layout.values)} points of {layout.axis_label} from {layout.values[0]:g} to {layout.values[-1]:g}"
         signals = ", ".join(title for _, title, _ in layout.panels())
-        return f"<Response: {layout.name} of {signals}; {span}>"
+        return printable(f"<Response: {layout.name} of {signals}; {span}>")
 
 
 class FrequencyResponse(Response):

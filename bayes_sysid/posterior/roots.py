@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_sysid.posterior.response import Layout
+from bayes_sysid.support.text import printable
 from bayes_sysid.support.types import Array
 
 if TYPE_CHECKING:
@@ -71,4 +72,4 @@ class Roots:
 
     def __repr__(self) -> str:
         table = self.to_dataframe().to_string(float_format="{:.4g}".format) if self.draws.size else "none"
-        return f"{self._layout.name}\n{table}"
+        return printable(f"{self._layout.name}\n{table}")

@@ -7,13 +7,18 @@ from functools import partial
 import numpy as np
 from scipy import fft
 
-from bayes_sysid.data.levels import level_before
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
 from bayes_sysid.support.types import Array
 
 _ROWS = 150  # of the first measured outputs that are used, spread over the settling time
-_BATCH = 50
+_FEWEST_ROWS = 10
+_BATCH = 50  # draws whose transients are held at once
+_RECENT = 80  # samples of the past, over all inputs, that are unknown one by one
+_FEWEST_RECENT = 6
+_DISTANT = 14  # wider and wider stretches of the past before those
+_UNSETTLED = 10.0  # how much larger the past may have been for a draw that has no steady state
+_ANY_LEVEL = 100.0  # the prior width of an unknown offset, in sizes of the misfit
 
 
 class Run:
@@ -22,22 +27,27 @@ class Run:
     def __init__(self, data: Data, systems: SystemDraws) -> None:
         record = data.with_history()
         self.first = len(record) - len(data)
-        self.inputs, self.y = np.ascontiguousarray(record.inputs.T), np.ascontiguousarray(record.outputs.T)
-        self.level, self.settled = level_before(record), record.u_before is not None
-        self.memory, self._settling = systems.memory, systems.settling
+        self.inputs = np.ascontiguousarray(record.inputs.T)
+        self.y = np.ascontiguousarray(record.outputs.T)
+        self.level = data.past.level
+        self.settled = data.past.settled
+        self.memory = systems.memory
+        self._settling = systems.settling
+        self._lead = self.memory if data.past.moves else 0
+        self._driven = np.hstack([self.level[:, None] + data.past.predict(self._lead), self.inputs])
         self.cost = len(record) + self.memory * (1 + len(self.level))
         """Roughly how many numbers one draw of one output needs."""
 
     def window(self, output: int) -> Array:
         """The first measured samples, from which an unknown initial state is estimated."""
         seen = np.flatnonzero(~np.isnan(self.y[output]))
-        seen = seen[: max(min(self._settling, self.first or len(seen) // 3), 10)]
+        seen = seen[: max(min(self._settling, self.first or len(seen) // 3), _FEWEST_ROWS)]
         return seen if len(seen) <= _ROWS else seen[np.unique(np.geomspace(10, len(seen) + 9, _ROWS).astype(int) - 10)]
 
     def simulate(self, component: Component, rng: np.random.Generator | None) -> Array:
         """(draws, outputs, samples), history included. Without `rng` the initial state is at its mean."""
         ensemble = component.ensemble
-        out = ensemble.simulate(self.inputs, self.level)
+        out = ensemble.simulate(self._driven, self.level)[..., self._lead :]
         unknown = np.flatnonzero(~(self.settled & ensemble.settles()))
         if ensemble.free_level:
             unknown = np.arange(len(ensemble))
@@ -48,12 +58,13 @@ class Run:
 
     def _transient(self, ensemble: Ensemble, outputs: Array, base: Array, rng: np.random.Generator | None) -> Array:
         """The response to the unknown past input, taken as steps that are wider the further back they lie."""
-        samples, inputs = base.shape[-1], len(self.level)
-        head = min(self.memory, max(80 // max(inputs, 1), 6))
-        edges = np.unique(np.r_[np.arange(head), np.geomspace(head, self.memory, 14).round().astype(int)])
+        samples = base.shape[-1]
+        inputs = len(self.level)
+        head = min(self.memory, max(_RECENT // max(inputs, 1), _FEWEST_RECENT))
+        edges = np.unique(np.r_[np.arange(head), np.geomspace(head, self.memory, _DISTANT).round().astype(int)])
         length = min(samples, 3 * self.memory) if (ensemble.radius() < 1).all() else samples
         spread = np.maximum(np.sqrt(((self.inputs - self.level[:, None]) ** 2).mean(axis=1)), ensemble.input_scale)
-        spread = spread * np.where(ensemble.settles(), not self.settled, 10.0)[:, None]
+        spread = spread * np.where(ensemble.settles(), not self.settled, _UNSETTLED)[:, None]
         steps = np.cumsum(ensemble.impulse(length + self.memory + 1), axis=-1) * spread[:, None, :, None]
         noise = np.sqrt((ensemble.noise_impulse(min(self._settling, 50)) ** 2).sum(axis=(2, 3)))
         out = np.zeros_like(base)
@@ -62,7 +73,7 @@ class Run:
             misfit = self.y[output, window] - base[:, place, window]
             basis = np.diff(steps[:, place][..., np.minimum(window, length - 1) + edges[:, None]], axis=2)
             basis = basis.reshape(len(base), inputs * (len(edges) - 1), len(window))
-            level = 100 * np.abs(misfit).max(axis=1, initial=0.0) * ensemble.free_level
+            level = _ANY_LEVEL * np.abs(misfit).max(axis=1, initial=0.0) * ensemble.free_level
             basis = np.concatenate([basis, np.repeat(level[:, None, None], len(window), axis=2)], axis=1)
             past = _gaussian_fit(basis, misfit, noise[:, place], rng)
             weights = -np.diff(past[:, :-1].reshape(len(base), inputs, len(edges) - 1), axis=2, prepend=0, append=0)
@@ -88,7 +99,8 @@ class Run:
 
 def replicate(systems: SystemDraws, data: list[Data]) -> Array:
     """(draws, measured samples): the records as they might come out if the experiments were repeated."""
-    rng, runs = np.random.default_rng(0), [Run(record, systems) for record in data]
+    rng = np.random.default_rng(0)
+    runs = [Run(record, systems) for record in data]
 
     def repeat(component: Component, run: Run) -> Array:
         noise = _noise_paths(component.ensemble, run.y.shape[1], rng)[0]
@@ -112,9 +124,10 @@ def _innovations(nu: Array, shape: tuple[int, ...], rng: np.random.Generator) ->
 
 def _gaussian_fit(basis: Array, misfit: Array, noise: Array, rng: np.random.Generator | None) -> Array:
     """For each draw, standard normal weights of the basis rows given the noisy misfit: a draw, or their mean."""
-    basis, misfit = np.nan_to_num(basis).clip(-1e100, 1e100), np.nan_to_num(misfit)
+    basis = np.nan_to_num(basis).clip(-1e100, 1e100)  # an unstable draw overflows
     noise = np.maximum(np.nan_to_num(noise, nan=1.0), 1e-6 * np.sqrt((basis**2).sum(axis=(1, 2))))[:, None]
-    basis, misfit = basis / noise[..., None], misfit / noise
+    basis = basis / noise[..., None]
+    misfit = np.nan_to_num(misfit) / noise
     prior = np.zeros(basis.shape[:2]) if rng is None else rng.standard_normal(basis.shape[:2])
     misfit = misfit if rng is None else misfit + rng.standard_normal(misfit.shape)
     precision = basis @ basis.transpose(0, 2, 1) + np.eye(basis.shape[1])

@@ -1,16 +1,17 @@
 """A posterior in a few lines of text."""
 
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 
 from bayes_sysid.data.channels import Channels, split_unit
-from bayes_sysid.posterior.contents import Contents, FitInfo, Table
-from bayes_sysid.posterior.response import Response
+from bayes_sysid.posterior.analysis import Analysis
+from bayes_sysid.posterior.contents import FitInfo, Table
 from bayes_sysid.posterior.systems.ensemble import SystemDraws
 from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.posterior.systems.transfer import Transfer
-from bayes_sysid.support.text import Text, columns, with_interval
+from bayes_sysid.support.text import columns, with_interval
 from bayes_sysid.support.types import Array
 
 METHODS = {
@@ -27,15 +28,18 @@ _FORMATS |= {"modal_r_hat": ".2f", "evidence_error": ".1f"}
 _TERMS = 12  # the most that an equation shows of one polynomial
 
 
-def headline(contents: Contents, gain: Response | None, prob: float = 0.95) -> list[str]:
-    info, data = contents.info, contents.data
-    channels, experiments = data[0].channels, f" in {len(data)} experiments" * (len(data) > 1)
-    rows = [["data", f"{sum(map(len, data))} samples{experiments}, dt = {channels.dt:g} {channels.time_unit}"]]
-    if gain is not None:
-        rows += [["gain", f"{value} {unit}  ({title})"] for title, value, unit in gain.rows(prob)]
+def headline(post: Analysis, prob: float = 0.95) -> list[str]:
+    info = post.contents.info
+    data = post.contents.data
+    experiments = f" in {len(data)} experiments" if len(data) > 1 else ""
+    rows = [
+        ["data", f"{sum(map(len, data))} samples{experiments}, dt = {post.channels.dt:g} {post.channels.time_unit}"]
+    ]
+    if post.channels.inputs:
+        rows += [["gain", f"{value} {unit}  ({title})"] for title, value, unit in post.gain().rows(prob)]
     if info.log_evidence is not None:
         rows.append(["log evidence", f"{info.log_evidence:.2f}"])
-    return [f"{info.model}: {METHODS[info.method]}", *columns(rows)]
+    return [f"{post.contents.model}: {METHODS[info.method]}", *columns(rows)]
 
 
 def figure(name: str, value: float) -> str:
@@ -43,22 +47,23 @@ def figure(name: str, value: float) -> str:
     return format(value, _FORMATS.get(name, ".6g"))
 
 
-def note_lines(notes: list[str]) -> list[str]:
+def note_lines(notes: Sequence[str]) -> list[str]:
     return [line for note in notes for line in textwrap.wrap(note, 100, initial_indent="! ", subsequent_indent="  ")]
 
 
-def summarise(contents: Contents, gain: Response | None, notes: list[str], prob: float) -> Text:
-    info, (systems, variables) = contents.info, contents.realised.value
-    sections = [headline(contents, gain, prob)]
+def summarise(post: Analysis, notes: Sequence[str], prob: float) -> str:
+    info = post.contents.info
+    systems, variables = post.contents.realised.value
+    sections = [headline(post, prob)]
     if info.method != "average":
-        sections.append(_equations(systems, contents.data[0].channels, prob))
+        sections.append(_equations(systems, post.channels, prob))
     if rows := _parameters(variables, prob):
         sections.append([f"Parameters: median [{100 * prob:g}% interval]", *columns(rows)])
     sections.append(_candidates(info))
     for figures in (info.criteria, info.diagnostics):
         sections.append(textwrap.wrap(", ".join(f"{name}={figure(name, x)}" for name, x in figures.items()), 100))
     sections.append(note_lines(notes))
-    return Text("\n\n".join("\n".join(section) for section in sections if section))
+    return "\n\n".join("\n".join(section) for section in sections if section)
 
 
 def _interval(draws: Array, prob: float) -> str:
@@ -135,18 +140,21 @@ def _equations(systems: SystemDraws, channels: Channels, prob: float) -> list[st
                 f"{_signed(sign * x, prob)} {signal}(t{f'−{k}' * (k > 0)})" for k, x in zip(lags, draws.T, strict=True)
             ]
 
-        main, others = terms(y, system.a[:, 1:], 1, -1.0), {}
+        main = terms(y, system.a[:, 1:], 1, -1.0)
+        others = {}
         for index, branch in enumerate(system.branches, 1):
             u = split_unit(channels.inputs[branch.input])[0]
             numerator = branch.numerator if branch.length > _TERMS else branch.expanded()
             driven = terms(u, numerator, int(branch.delay[0]), length=branch.length)
             if branch.denominator.shape[1] > 1:
                 name = f"x{index if len(system.branches) > 1 else ''}"
-                driven, others[name] = [f"{name}(t)"], terms(name, branch.denominator[:, 1:], 1, -1.0) + driven
+                others[name] = terms(name, branch.denominator[:, 1:], 1, -1.0) + driven
+                driven = [f"{name}(t)"]
             main += driven
         noise = ["e(t)", *terms("e", system.c[:, 1:], 1)]
         if system.d.shape[1] > 1:
-            noise, others["v"] = ["v(t)"], terms("v", system.d[:, 1:], 1, -1.0) + noise
+            others["v"] = terms("v", system.d[:, 1:], 1, -1.0) + noise
+            noise = ["v(t)"]
         for name, parts in {y: main + ["constant"] * bool(system.offset().any()) + noise, **others}.items():
             first, *rest = (part if part.startswith("− ") else f"+ {part}" for part in parts)
             lines += [f"{name}(t) = {first.removeprefix('+ ')}", *(f"{' ' * len(name)}    {part}" for part in rest)]

@@ -18,13 +18,14 @@ from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
 from bayes_sysid.solvers import residuals
 from bayes_sysid.support.errors import DataError, as_note
 from bayes_sysid.support.notes import Note
-from bayes_sysid.support.text import Text, columns
+from bayes_sysid.support.text import Text, columns, printable
 from bayes_sysid.support.types import Array
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+HORIZONS = 1, 10  # of the prediction fits, unless others are asked for
 _DRAWS = 400  # enough for means and probabilities
 _LEVEL = 0.01  # of the tests: a right model seldom fails
 _CROSS_SIZE = 0.05  # a weaker correlation with the input is no fault, however certain
@@ -165,15 +166,15 @@ class Validation:
     def _findings(self, output: int) -> Iterator[Note]:
         tests = self.cross[output]
         if failed := [test for test in tests if test.exceeds(_LEVEL / len(tests), _CROSS_SIZE)]:
-            text = "The residuals still follow the input, so part of the response is missed:"
-            own = Note("missed_response", text, "try a higher order, another delay or bs.identify.")
-            yield Note(own.kind, f"{text} the plant may be nonlinear, or have changed.") if self._is_average else own
+            text = "The residuals still follow the input, so part of the response is missed."
+            own = Note("missed_response", text, "Try a higher order, another delay or bs.identify.")
+            yield Note(own.kind, f"{text} The plant may be nonlinear, or have changed.") if self._is_average else own
             if failed[0].is_instant:
                 yield Note("instant_correlation", residuals.UNLESS_CONTROLLED.strip())
         if self.auto[output].exceeds(_LEVEL, _AUTO_SIZE):
-            text = "The residuals are not white, so the bands may be too narrow:"
-            own = Note("residuals_not_white", text, "try a richer noise model, such as noise=bs.noise.ARMA(2, 1).")
-            yield Note(own.kind, f"{text} the disturbances may have changed.") if self._is_average else own
+            text = "The residuals are not white, so the bands may be too narrow."
+            own = Note("coloured", text, "Try a richer noise model, such as noise=bs.noise.ARMA(2, 1).")
+            yield Note(own.kind, f"{text} The disturbances may have changed.") if self._is_average else own
         if self._scores["simulation fit (%)"][output] < 0:
             text = "That is worse than a constant: the output drifts, or the plant has changed, or the model is wrong."
             yield Note("worse_than_constant", text)
@@ -202,7 +203,7 @@ class Validation:
     def __repr__(self) -> str:
         scores = {name: values for name, values in self._scores.items() if not np.isnan(values).all()}
         rows = [[name, *(f"{value:.4g}" for value in values)] for name, values in scores.items()]
-        return "\n".join([self.verdict, *columns([["", *self._channels.outputs], *rows])])
+        return printable("\n".join([self.verdict, *columns([["", *self._channels.outputs], *rows])]))
 
     def _repr_html_(self) -> str:
         return Text(repr(self))._repr_html_()

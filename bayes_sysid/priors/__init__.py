@@ -3,7 +3,18 @@
 from bayes_sysid.priors import modes
 from bayes_sysid.priors.base import Coefficients, Density, Mixing, Normal, Prior, Scope, positive
 from bayes_sysid.priors.defaults import A_STD, DECAY, NU, OFFSET_WIDTH, delay, noise_std, reflection, transient_std
-from bayes_sysid.priors.given import Given, Hyperparameter, Linked, check, describe, is_symbolic, resolve, stand_in
+from bayes_sysid.priors.given import (
+    Given,
+    Hyperparameter,
+    Linked,
+    check,
+    describe,
+    is_symbolic,
+    refuse_linked,
+    resolve,
+    stand_in,
+    typical,
+)
 
 __all__ = [
     "A_STD",
@@ -27,7 +38,9 @@ __all__ = [
     "noise_std",
     "positive",
     "reflection",
+    "refuse_linked",
     "resolve",
     "stand_in",
     "transient_std",
+    "typical",
 ]

@@ -31,7 +31,7 @@ class Prior(ABC):
 
     shape: tuple[int, ...]
     is_shown: bool = True
-    """Whether its draws are among a posterior's variables."""
+    """Whether its draws are among a posterior's variables, and checked after NUTS."""
 
     @property
     def density(self) -> "Density":
@@ -90,6 +90,7 @@ class Normal(Density):
     upper: float = np.inf
     shape: tuple[int, ...] = ()
     scan: int = 0
+    is_shown: bool = True
 
     def value(self, position: Any) -> Any:
         if self.upper < np.inf:

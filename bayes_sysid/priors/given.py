@@ -55,6 +55,20 @@ def resolve(name: str, given: Hyperparameter, default: Normal) -> Prior | float 
     return np.full(default.shape, given, float) if default.shape else float(given)
 
 
+def typical(resolved: Prior | float | Array) -> Any:
+    """A prior's median, or the fixed value."""
+    return resolved.density.evaluate(resolved.density.centre)[0] if isinstance(resolved, Prior) else resolved
+
+
+def refuse_linked(name: str, resolved: Any) -> None:
+    """Only PyMC can integrate over a variable of the user's own model."""
+    if isinstance(resolved, Linked):
+        raise ValueError(
+            f"{name} is a variable of your own PyMC model. Add this model to yours with to_pymc and call "
+            "pm.sample, or give a distribution such as pm.Beta.dist(8, 2)."
+        )
+
+
 def describe(given: Hyperparameter) -> str:
     if not is_symbolic(given):
         return repr(given.tolist() if isinstance(given, np.ndarray | np.generic) else given)

@@ -74,6 +74,7 @@ class Poles(Density):
     """On a given number of modes of one input, as a vector: its pace, then each mode's radius and angle."""
 
     count: int
+    is_shown = False  # modes can swap places, so no entry keeps its meaning from draw to draw
 
     def __post_init__(self) -> None:
         centre = np.append(0.0, np.tile([TYPICAL, -TYPICAL], self.count))
@@ -91,7 +92,7 @@ class Poles(Density):
         """A mixture's score is that of each normal, (centre − x) / spread², times its share of the density at x."""
         pace = position[0]
         logits = position[1:].reshape(-1, 2)
-        shares = np.array([1 / (1 + np.exp(np.diff(_log_parts(*pole, pace)))) for pole in logits])
+        shares = np.array([1 / (1 + np.exp(np.diff(_log_parts(radius, angle, pace)))) for radius, angle in logits])
         kindred = shares * ((TYPICAL + pace) * np.array([1, -1]) - logits) / SCATTER**2
         stray = (1 - shares) * ([_STRAY_RADIUS, 0.0] - logits) / _STRAY_SCATTER**2
         pace_bar = np.diff(kindred).sum() - pace / PACE_SPREAD**2

@@ -58,7 +58,9 @@ def _on_residuals(series: Series, errors: Array, delays: Sequence[int], heavy: b
         elif not is_coloured and (test := tests.past(_NEAR)).exceeds():
             text = f"The residuals of {name!r} still follow {source!r}, so part of the response is missed."
             caveat = residuals.UNLESS_CONTROLLED if test.is_instant else ""
-            yield Note("missed_response", text + caveat, "Raise the orders, try another delay, or use bs.identify(data).")
+            yield Note(
+                "missed_response", text + caveat, "Raise the orders, try another delay, or use bs.identify(data)."
+            )
 
 
 def _on_delays(series: Series, delays: Sequence[int], is_open: Sequence[bool]) -> Iterator[Note]:
@@ -96,7 +98,7 @@ def on_settling(system: Ensemble, series: Series) -> list[Note]:
     """For the one system of `system`, a response that outlasts the record."""
     radius = float(system.radius()[0])
     length = min(series.longest, limits.RESPONSE_LENGTH)
-    if not len(series.inputs) or (system.reach() < length and radius**length < 1e-3):
+    if not len(series.inputs) or (system.reach() < length and radius < 1e-3 ** (1 / length)):
         return []
     if radius > 1 + 3 / length:  # it grows twentyfold over the record, which no estimated integrator does
         text = f"The model of {series.name!r} is unstable: its gain and its step response describe no steady state."
@@ -104,7 +106,9 @@ def on_settling(system: Ensemble, series: Series) -> list[Note]:
     response = np.abs(system.impulse(2 * length)[0] * series.input_scale[:, None]).sum(axis=(0, 1))
     if radius < 1 and not response[length:].sum() > _LEFT_OVER * response[:length].sum():
         return []
-    text = f"The response of {series.name!r} has not died out by the end of the record, so its gain is an extrapolation."
+    text = (
+        f"The response of {series.name!r} has not died out by the end of the record, so its gain is an extrapolation."
+    )
     remedy = (
         "Log for longer. If the plant integrates, the early step response still holds, and its slope is the gain of a "
         "fit to bs.Data(u=u[1:], y=np.diff(y)) with noise=bs.noise.ARMA(nc=1)."

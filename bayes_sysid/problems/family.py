@@ -20,7 +20,7 @@ from bayes_sysid.solvers.transfer.starts import likely_delays
 from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Offset
 
-NO_INSTRUMENTS = Note("no_instruments", "Instrumental variables are for ARX with na of at least 1.", 'Use method="pem".')
+NO_INSTRUMENTS = Note("no_instruments", "This method is for ARX with na of at least 1.", 'Use method="pem".')
 _PATIENCE = 2  # orders that may fail to lower the criterion, since an odd order gains little on a complex pair
 
 

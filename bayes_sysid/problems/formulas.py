@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support.types import Values
 
 _STEP = 1e-30  # its square is lost to rounding beside any value
 
@@ -51,7 +51,7 @@ class Formula:
         for name in (name for name in self.names if name in free):
             value = values[name]
             if self.is_copy:
-                bar = np.reshape(result_bar, np.shape(value))
+                bar: Any = np.reshape(result_bar, np.shape(value))
             elif name in self.powers:
                 bar = self.powers[name] * np.vdot(result_bar, result) / value
             elif isinstance(value, np.ndarray) and value.ndim:

@@ -12,7 +12,7 @@ from bayes_sysid.noise import Innovations
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array, Offset
+from bayes_sysid.support.types import Array, Offset, Values
 
 _SPARE_SAMPLES = 3  # beyond the unknowns, for the noise level
 _FEWEST_SAMPLES = 5
@@ -32,7 +32,7 @@ def prepare(
     inputs = np.empty((len(channels.inputs), bounds[-1]))
     for record, past, start, stop in zip(records, pasts, bounds, bounds[1:], strict=False):
         np.subtract(record.inputs.T, past.level[:, None], out=inputs[:, start:stop])
-    shared = {
+    shared: Values = {
         "inputs": inputs,
         "input_origin": pasts[0].level * (bool(offset) and centre_inputs),
         "input_scale": _input_scales(inputs, experiments, offset),

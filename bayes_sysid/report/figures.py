@@ -17,9 +17,9 @@ from bayes_sysid.data.record import Data
 from bayes_sysid.plots.canvas import ALERT, literal
 from bayes_sysid.plots.signals import plot_signals
 from bayes_sysid.plots.validation import plot_correlations
+from bayes_sysid.posterior.analysis import Analysis
 from bayes_sysid.posterior.response import Response
 from bayes_sysid.posterior.validation import Validation
-from bayes_sysid.result import Posterior
 from bayes_sysid.support.errors import ignoring
 from bayes_sysid.support.files import PathLike, replacing
 from bayes_sysid.support.types import Array
@@ -124,7 +124,7 @@ def residuals(validation: Validation, record: Data) -> list[Picture]:
 
 
 def write_overview(
-    post: Posterior,
+    post: Analysis,
     path: PathLike,
     simulation: Response,
     title: str,

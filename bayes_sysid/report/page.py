@@ -13,9 +13,9 @@ import pandas as pd
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data, Experiments, as_experiments
 from bayes_sysid.posterior import summary
-from bayes_sysid.posterior.validation import Validation
+from bayes_sysid.posterior.analysis import Analysis
+from bayes_sysid.posterior.validation import HORIZONS, Validation
 from bayes_sysid.report import figures, wording
-from bayes_sysid.result import Posterior
 from bayes_sysid.support.files import PathLike, writable, write_text
 from bayes_sysid.support.versions import versions
 
@@ -24,7 +24,7 @@ _JINJA: Any = {"autoescape": True, "undefined": jinja2.StrictUndefined, "trim_bl
 
 @figures.house_style()  # throughout, since pandas and xarray also swap the warnings filters
 def write_report(
-    post: Posterior,
+    post: Analysis,
     path: PathLike,
     test: Experiments | None = None,
     prob: float = 0.95,
@@ -74,7 +74,7 @@ def write_report(
     fitted = post.contents.data
     tested = fitted if test is None else as_experiments(test)
     pairs = wording.by_pair(post, prob)
-    validation = post.validate(tested)
+    validation = Validation(post, tested, HORIZONS)
     outputs, inputs = (", ".join(split_unit(n)[0] for n in names) for names in (channels.outputs, channels.inputs))
     files = [] if source is None else source if isinstance(source, list | tuple) else [source]
     template = resources.files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8")
@@ -89,6 +89,7 @@ def write_report(
         simultaneous=simultaneous,
         effects=[wording.effect(*pair, table, prob) for pair, table in pairs.items()],
         characteristics=[wording.characteristics(*pair, table, prob) for pair, table in pairs.items()],
+        model=str(post.contents.model),
         notes=post.notes,
         mends=list(dict.fromkeys(note for record in (*fitted, *tested) for note in record.notes)),
         fitted=wording.extent(fitted),
@@ -115,7 +116,7 @@ def _follows(later: Data, earlier: Data) -> bool:
     return before is not None and np.array_equal(before.outputs, earlier.with_history().outputs, equal_nan=True)
 
 
-def _pictures(post: Posterior, tested: list[Data], validation: Validation, **band: Any) -> dict[str, Any]:
+def _pictures(post: Analysis, tested: list[Data], validation: Validation, **band: Any) -> dict[str, Any]:
     fitted = post.contents.data
     channels = post.channels
     sequels = [next((later for later in tested if _follows(later, own)), None) for own in fitted[: figures.RECORDS]]

@@ -12,8 +12,8 @@ import pandas as pd
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior import summary
+from bayes_sysid.posterior.analysis import Analysis
 from bayes_sysid.posterior.contents import FitInfo
-from bayes_sysid.result import Posterior
 from bayes_sysid.support.text import columns, rounded
 
 type Pairs = dict[tuple[str, str], pd.DataFrame]
@@ -46,12 +46,12 @@ class Grid(NamedTuple):
         return "\n".join([self.caption, *columns([self.header, *self.rows])])
 
 
-def overview(post: Posterior, prob: float) -> str:
+def overview(post: Analysis, prob: float) -> str:
     """The summary without the notes, which are shown apart."""
-    return summary.summarise(post.contents, post.gain() if post.channels.inputs else None, [], prob)
+    return summary.summarise(post, [], prob)
 
 
-def by_pair(post: Posterior, prob: float) -> Pairs:
+def by_pair(post: Analysis, prob: float) -> Pairs:
     """`Posterior.characteristics` for each (output, input), indexed by quantity alone."""
     if not (pairs := [(output, source) for output in post.channels.outputs for source in post.channels.inputs]):
         return {}

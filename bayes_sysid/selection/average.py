@@ -1,6 +1,5 @@
 """Weighed candidates as one posterior."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from bayes_sysid.selection.weighing import Candidate, Status, Weighing
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.lazy import Lazy
 from bayes_sysid.support.notes import Note
+from bayes_sysid.support.types import Array
 
 _LISTED = 20  # rows, after which negligible cases of one model share a row
 _CHECKED = 0.1  # the weight from which a candidate's diagnostics are reported
@@ -40,7 +40,9 @@ class Average(NamedTuple):
 
 def average(weighing: Weighing) -> Average:
     series = weighing.series
-    ranked = sorted(weighing.candidates, key=lambda each: (each.status is not Status.AVERAGED, -weighing.log_weight(each)))
+    ranked = sorted(
+        weighing.candidates, key=lambda each: (each.status is not Status.AVERAGED, -weighing.log_weight(each))
+    )
     integrals = [each.integral for each in ranked if each.status is Status.AVERAGED and each.integral]
     if not integrals:
         reasons = " ".join(dict.fromkeys(each.reason for each in ranked if each.reason))
@@ -87,15 +89,20 @@ def _notes(ranked: list[Candidate], best: Integral, unstable: float) -> list[Not
     return notes + [note.advising(_REMEDIES.get(note.kind, note.remedy)) for note in best.notes()]
 
 
-def _rows(ranked: list[Candidate], shares: Sequence[float], unstable: Sequence[float]) -> list[dict[str, Any]]:
+def _rows(ranked: list[Candidate], shares: Array, unstable: Array) -> list[dict[str, Any]]:
     """A row for each candidate, or for each case of one that has cases, the heaviest first."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for candidate, share, left_out in zip(ranked, shares, unstable, strict=True):
         status = ": ".join(filter(None, [candidate.status.value, candidate.reason]))
         status += ", roughly" if candidate.integral and candidate.integral.is_rough else ""
         status += f", without {left_out:.1%} unstable draws" if left_out else ""
         row = {"weight": float(share), "log_evidence": candidate.log_evidence, "order": candidate.order}
-        whole = {"description": repr(candidate.model), **row, "status": status, "model": candidate.model}
+        whole: dict[str, Any] = {
+            "description": repr(candidate.model),
+            **row,
+            "status": status,
+            "model": candidate.model,
+        }
         cases = candidate.integral.cases() if candidate.integral else []
         listed = [case for place, case in enumerate(cases) if place < _LISTED or share * case.share >= NEGLIGIBLE]
         for arguments, part, log_prior, order in listed:

@@ -11,10 +11,12 @@ from bayes_sysid.data.record import Data, Experiments, as_experiments
 from bayes_sysid.inference.importance import normalised
 from bayes_sysid.result import Posterior
 from bayes_sysid.support.errors import DataError
+from bayes_sysid.support.notes import Note
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_REMEDY = "Pass test= data, or another criterion=."
 _INTEGRALS = ("bayes", "nuts", "average")
 _LOWER_IS_BETTER = {"log_evidence": False, "aic": True, "bic": True, "fpe": True}
 _HELD_OUT = {"log_score": False, "simulation_fit": False, "prediction_fit": False}
@@ -75,16 +77,16 @@ def compare(
     table = pd.DataFrame(rows, pd.Index(list(posteriors), name="name"))
     if lacking := [name for name in posteriors if criterion not in table or np.isnan(table.loc[name, criterion])]:
         usable = [column for column in directions if column in table and table[column].notna().all()]
-        choices = f", or one of {usable} as criterion=" if usable else ""
-        reason = _NEEDS.get(criterion, 'It needs method="pem", without a prefilter')
-        raise ValueError(f"There is no {criterion} to rank {lacking} by. {reason}. Pass test= data{choices}.")
+        instead = f" There is {' and '.join(usable)}." if usable else ""
+        reason = _NEEDS.get(criterion, "It needs the prediction-error method, without a prefilter")
+        text = f"There is no {criterion} to rank {lacking} by. {reason}.{instead}"
+        raise ValueError(Note("no_ranking", text, _REMEDY))
     losses = {
         (own.get("prefilter"), own.get("criterion")) for own in (p.contents.info.settings for p in posteriors.values())
     }
     if criterion == "fpe" and len(losses) > 1:
-        raise ValueError(
-            "The fits differ in their method, prefilter or criterion, so their fpe do not compare. Pass test= data."
-        )
+        text = "The fits differ in their method, prefilter or criterion, so their fpe do not compare."
+        raise ValueError(Note("no_ranking", text, _REMEDY))
     if not points:
         table.insert(2, "probability", normalised(table["log_evidence"].to_numpy()))
     table = table.sort_values(criterion, ascending=directions[criterion], kind="stable").dropna(axis=1, how="all")
@@ -95,10 +97,10 @@ def compare(
 def _same(first: list[Data], second: list[Data]) -> bool:
     """The evidence is a density of the outputs, so models may use different inputs, but not different values."""
 
-    def agree(one: Data, other: Data) -> bool:
-        if len(one) != len(other) or not np.isclose(one.dt, other.dt):
+    def agree(own: Data, rival: Data) -> bool:
+        if len(own) != len(rival) or not np.isclose(own.dt, rival.dt):
             return False
-        one, other = one.with_history(), other.with_history()
+        one, other = map(Data.with_history, (own, rival))
         common = set(one.input_names) & set(other.input_names)
         pairs = [(one.inputs[:, one.input_names.index(n)], other.inputs[:, other.input_names.index(n)]) for n in common]
         same_inputs = all(np.array_equal(*pair) for pair in pairs)

@@ -85,7 +85,9 @@ class Weighing:
         if self._doubted is None or self._doubted.integral is None:
             return candidate.log_mass
         doubt = min(self._doubted.integral.evidence_error, _MOST_DOUBT)
-        return self._doubted.log_mass + (candidate.log_mass - self._doubted.log_mass) / np.sqrt(1 + np.pi * doubt**2 / 8)
+        return self._doubted.log_mass + (candidate.log_mass - self._doubted.log_mass) / np.sqrt(
+            1 + np.pi * doubt**2 / 8
+        )
 
     def is_hopeful(self, candidate: Candidate) -> bool:
         return self.log_weight(candidate) > log_sum([self.log_weight(each) for each in self.candidates]) - _HOPELESS
@@ -101,7 +103,9 @@ class Weighing:
                 self._doubted = candidate
         return candidate.integral
 
-    def screen(self, model: Model, log_prior: float, order: int | None = None, like: Candidate | None = None) -> Candidate:
+    def screen(
+        self, model: Model, log_prior: float, order: int | None = None, like: Candidate | None = None
+    ) -> Candidate:
         """By Laplace's estimate of the evidence. `like` is a candidate whose lengths and weights to take over."""
         with self._trying(Candidate(model, log_prior, order)) as candidate:
             family = self._family(model)

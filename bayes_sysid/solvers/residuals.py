@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, special
 
+from bayes_sysid.data.observations import robust_std
 from bayes_sysid.lti.filters import filtered, shifted, whole
 from bayes_sysid.lti.polynomials import monic
 from bayes_sysid.support.types import Array
@@ -17,8 +18,6 @@ _MATTERS = 0.2  # a correlation that explains 4% of the variance
 _FAR_OUT = 4  # robust standard deviations, which one Gaussian sample in 16,000 exceeds
 _PER_LAG = 8  # samples that an autoregression needs for each coefficient
 _BEYOND_CHANCE = 5.5  # standard deviations, for the largest of up to a million lags
-_BULK = 0.8  # the share of the residuals that sets their robust size
-_BULK_WIDTH = 1.2816  # standard deviations that hold that share of a Gaussian
 
 
 class Correlation(NamedTuple):
@@ -119,12 +118,6 @@ class InputTests:
         values = parts[:-1] / np.linalg.norm(parts) if is_free else np.zeros(len(lags))
         p_value = float(special.chdtrc(len(lags), count * values @ values))
         return Correlation(lags, values, float(_CHANCE / np.sqrt(count)), p_value)
-
-
-def robust_std(residuals: Array) -> float:
-    """From the 80% quantile of their sizes, which outliers hardly move and coarse quantisation leaves above zero."""
-    sizes = np.sort(np.abs(residuals[~np.isnan(residuals)]))
-    return float(sizes[int(_BULK * len(sizes))] / _BULK_WIDTH) if sizes.size else 0.0
 
 
 def clipped(residuals: Array) -> Array:

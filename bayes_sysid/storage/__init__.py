@@ -1,5 +1,5 @@
-"""A posterior in one netCDF file."""
+"""What a posterior holds, in one netCDF file."""
 
-from bayes_sysid.storage.netcdf import FORMAT_VERSION, load, save
+from bayes_sysid.storage.netcdf import FORMAT_VERSION, portable, read, write
 
-__all__ = ["FORMAT_VERSION", "load", "save"]
+__all__ = ["FORMAT_VERSION", "portable", "read", "write"]

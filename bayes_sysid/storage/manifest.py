@@ -1,25 +1,24 @@
 """Objects as JSON and a few flat arrays, and back. Only the classes that are listed here are ever built."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_sysid import kernels, noise
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.record import Data
-from bayes_sysid.models.families import AR, ARMA, ARMAX, ARX, BJ, OE
-from bayes_sysid.models.fir import FIR
-from bayes_sysid.models.polynomial import Polynomial
 from bayes_sysid.posterior.contents import Centre, FitInfo, Table
 from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
 from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.posterior.systems.transfer import Branch, Transfer
 from bayes_sysid.support.lazy import Lazy
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
 
+# A tag is part of the format, and stays when its class is renamed. A model has its own, as `_stored_as`.
 _DATACLASSES = {
     "Account": FitInfo,
     "Branch": Branch,
@@ -28,20 +27,16 @@ _DATACLASSES = {
     "Realisations": Realisations,
     "Tile": Component,
     "Transfer": Transfer,
+    "noise.ARMA": noise.ARMA,
+    "noise.StudentT": noise.StudentT,
+    "noise.White": noise.White,
 }
-_MODELS = (AR, ARMA, ARMAX, ARX, BJ, FIR, OE, Polynomial)
-_NOISES = (noise.ARMA, noise.StudentT, noise.White)
 _KERNELS = ("CS", "DC", "DI", "HF", "SS", "TC", "Gaussian", "Laplacian", "Oscillating", "Ridge")
 _POOLS = {"f": "float64", "c": "float64", "i": "int64", "u": "int64", "b": "int64"}
 
 
 def _field_values(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in fields(value)}
-
-
-def _model_arguments(model: Any) -> dict[str, Any]:
-    arguments = model._arguments() | {"noise": model.noise, "offset": model.offset}
-    return {name: value for name, value in arguments.items() if name != "kernel_a" or value is not None}
 
 
 def _stable_arguments(stable: kernels.Stable) -> dict[str, Any]:
@@ -54,29 +49,34 @@ def _record_parts(record: Data) -> dict[str, Any]:
     return signals | {"channels": record.channels, "notes": record.notes}
 
 
-def _record(u: Any, y: Array, u_before: Any, history: int, channels: Channels, notes: tuple[str, ...]) -> Data:
+def _record(u: Any, y: Array, u_before: Any, history: int, channels: Channels, notes: tuple[Note, ...]) -> Data:
     whole = Data(u=u, y=y, dt=channels.dt, u_before=u_before)
-    whole.channels, whole.notes = channels, notes
+    whole.channels = channels
+    whole.notes = notes
     return whole[history:]
 
 
-type _Recipe = tuple[type, Callable[[Any], Mapping[str, Any]], Callable[..., Any]]
-"""A class, how to take an instance apart into keywords, and what builds it from them."""
+class _Recipe(NamedTuple):
+    kind: type
+    parts: Callable[[Any], Mapping[str, Any]]
+    """Takes an instance apart into keywords."""
+    build: Callable[..., Any] | None = None
+    """Makes one from them, if the class itself does not."""
 
-_RECIPES: dict[str, _Recipe] = {
-    **{tag: (kind, _field_values, kind) for tag, kind in _DATACLASSES.items()},
-    "Mosaic": (SystemDraws, lambda draws: {"tiles": draws.components}, lambda tiles: SystemDraws(tiles)),
-    **{f"models.{kind.__name__}": (kind, _model_arguments, kind) for kind in _MODELS},
-    **{f"noise.{kind.__name__}": (kind, _field_values, kind) for kind in _NOISES},
-    **{f"kernels.{n}": (getattr(kernels, n), lambda k: k.hyperparameters, getattr(kernels, n)) for n in _KERNELS},
-    "kernels.Sum": (kernels.Sum, lambda kernel: {"parts": kernel.parts}, lambda parts: kernels.Sum(*parts)),
-    "kernels.Stable": (kernels.Stable, _stable_arguments, kernels.Stable),
-    "noise.Drift": (noise.Drift, lambda drift: {"innovations": drift.innovations}, noise.Drift),
-    "Data": (Data, _record_parts, _record),
-    "Lazy": (Lazy, lambda lazy: {"value": lazy.value}, Lazy.of),
-    "Table": (Table, Table._asdict, Table),
+
+_RECIPES = {
+    **{tag: _Recipe(kind, _field_values) for tag, kind in _DATACLASSES.items()},
+    **{f"kernels.{name}": _Recipe(getattr(kernels, name), lambda own: own.hyperparameters) for name in _KERNELS},
+    "kernels.Sum": _Recipe(kernels.Sum, lambda kernel: {"parts": kernel.parts}, lambda parts: kernels.Sum(*parts)),
+    "kernels.Stable": _Recipe(kernels.Stable, _stable_arguments),
+    "noise.Drift": _Recipe(noise.Drift, lambda drift: {"innovations": drift.innovations}),
+    "Data": _Recipe(Data, _record_parts, _record),
+    "Lazy": _Recipe(Lazy, lambda lazy: {"value": lazy.value}, Lazy.of),
+    "Mosaic": _Recipe(SystemDraws, lambda draws: {"tiles": draws.components}, lambda tiles: SystemDraws(tiles)),
+    "Note": _Recipe(Note, vars),
+    "Table": _Recipe(Table, Table._asdict),
 }
-_TAGS = {kind: tag for tag, (kind, *_) in _RECIPES.items()}
+_TAGS = {recipe.kind: tag for tag, recipe in _RECIPES.items()}
 
 
 class UnstorableError(TypeError):
@@ -96,7 +96,9 @@ class Packer:
     def pack(self, value: Any) -> Any:
         """Every JSON object in the result has one key, which says what it holds."""
         if tag := _TAGS.get(type(value)):
-            return {tag: {name: self.pack(part) for name, part in _RECIPES[tag][1](value).items()}}
+            return {tag: {name: self.pack(part) for name, part in _RECIPES[tag].parts(value).items()}}
+        if tag := vars(type(value)).get("_stored_as"):  # not inherited, since a user's subclass cannot be built again
+            return {tag: {name: self.pack(part) for name, part in value.arguments.items()}}
         match value:
             case np.generic():
                 return self.pack(value.item())
@@ -118,47 +120,55 @@ class Packer:
             f"A {type(value).__name__} cannot be saved: a file holds only this package's own classes."
         )
 
-    def model(self, model: Any) -> Any:
-        """The model if it can be rebuilt, else its description."""
-        try:
-            return self.pack(model)
-        except UnstorableError:
-            return repr(model)
-
     def _pool(self, values: Array) -> dict[str, Any]:
         # The order in memory decides the order of sums, and so a result's last digits.
-        pool, by_column = _POOLS[values.dtype.kind], values.flags.f_contiguous and not values.flags.c_contiguous
-        flat = values.ravel("F" if by_column else "C")
+        order: Any = "F" if values.flags.f_contiguous and not values.flags.c_contiguous else "C"
+        pool = _POOLS[values.dtype.kind]
+        flat = values.ravel(order)
         flat = flat.astype(complex).view(float) if values.dtype.kind == "c" else flat
         start = self._sizes.get(pool, 0)
         self._parts.setdefault(pool, []).append(flat)
         self._sizes[pool] = start + flat.size
-        return {"dtype": values.dtype.name, "shape": values.shape, "order": "F" if by_column else "C", "start": start}
+        return {"dtype": values.dtype.name, "shape": values.shape, "order": order, "start": start}
 
 
-def unpack(node: Any, pools: Mapping[str, Array]) -> Any:
-    """The inverse of `Packer.pack`."""
-    if isinstance(node, list):
-        return [unpack(item, pools) for item in node]
-    if not isinstance(node, dict):
-        return node
-    [(tag, content)] = node.items()
-    match tag:
-        case "float":
-            return float(content)
-        case "tuple":
-            return tuple(unpack(content, pools))
-        case "strings":
-            return np.array(content, str)
-        case "array":
-            return _array(pools, **content)
-    if tag != "dict" and tag not in _RECIPES:
-        raise ValueError(f"it names the unknown class {tag!r}")
-    parts = {name: unpack(part, pools) for name, part in content.items()}
-    return parts if tag == "dict" else _RECIPES[tag][2](**parts)
+def storable(model: Any) -> Any:
+    """The model if a file can declare it again, else its description."""
+    try:
+        Packer().pack(model)
+    except UnstorableError:
+        return repr(model)
+    return model
 
 
-def _array(pools: Mapping[str, Array], dtype: str, shape: list[int], order: Any, start: int) -> Array:
-    kind = np.dtype(dtype).kind
-    flat = pools.get(_POOLS[kind], np.empty(0))[start : start + math.prod(shape) * (2 if kind == "c" else 1)]
-    return (flat.view(complex) if kind == "c" else flat).astype(dtype).reshape(shape, order=order)
+class Unpacker:
+    """The inverse of `Packer`, which may also build these models."""
+
+    def __init__(self, pools: Mapping[str, Array], models: Iterable[Any]) -> None:
+        self._pools = pools
+        self._builders = {tag: recipe.build or recipe.kind for tag, recipe in _RECIPES.items()}
+        self._builders |= {model._stored_as: model for model in models} | {"dict": dict}
+
+    def unpack(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self.unpack(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        [(tag, content)] = node.items()
+        match tag:
+            case "float":
+                return float(content)
+            case "tuple":
+                return tuple(self.unpack(content))
+            case "strings":
+                return np.array(content, str)
+            case "array":
+                return self._array(**content)
+        if tag not in self._builders:
+            raise ValueError(f"it names the unknown class {tag!r}")
+        return self._builders[tag](**{name: self.unpack(part) for name, part in content.items()})
+
+    def _array(self, dtype: str, shape: list[int], order: Any, start: int) -> Array:
+        kind = np.dtype(dtype).kind
+        flat = self._pools.get(_POOLS[kind], np.empty(0))[start : start + math.prod(shape) * (2 if kind == "c" else 1)]
+        return (flat.view(complex) if kind == "c" else flat).astype(dtype).reshape(shape, order=order)

@@ -12,45 +12,37 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_sysid.posterior.contents import Contents, Realised, Table
-from bayes_sysid.result import Posterior
-from bayes_sysid.storage.manifest import Packer, unpack
+from bayes_sysid.storage.manifest import Packer, Unpacker, storable
+from bayes_sysid.storage.migration import migrated
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.files import PathLike, replacing
 from bayes_sysid.support.lazy import Lazy
+from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
 from bayes_sysid.support.versions import versions
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "bayes_sysid posterior"
 _GROUP = "bayes_sysid"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_PACKED = ("data", "centres", "tables", "draws")
+_PACKED = ("data", "model", "models", "centres", "tables", "sample_stats", "draws")
+_POINTWISE = 10_000_000  # draws times samples; a longer record's log likelihood would dwarf the rest of a file
 
 
-def save(post: Posterior, path: PathLike) -> Path:
-    """Write the whole posterior to one netCDF file, which `load` and ArviZ open.
+def portable(contents: Contents) -> Contents:
+    """As it is saved or pickled: with a description in place of any model that holds the user's own objects."""
+    is_small = contents.draws * sum(record.outputs.size for record in contents.data) <= _POINTWISE
+    models = {"model": storable(contents.model), "models": [storable(model) for model in contents.models]}
+    return replace(contents, pointwise=contents.pointwise if is_small else None, **models)
 
-    Parameters
-    ----------
-    post : Posterior
-    path : str or path
-        An existing file is replaced only once the new one is complete.
 
-    Returns
-    -------
-    Path
-
-    Examples
-    --------
-    >>> from bayes_sysid.storage import save
-    >>> save(bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example(), method="pem"), "heater.nc").name
-    'heater.nc'
-    """
+def write(contents: Contents, path: PathLike) -> Path:
+    """An existing file is replaced only once the new one is complete."""
     with replacing(path) as draft:
-        tree = _as_tree(post.contents.portable())
+        tree = _as_tree(portable(contents))
         encoding = {node.path: {name: _encoding(v) for name, v in node.data_vars.items()} for node in tree.subtree}
         # Through memory, since HDF5 crashes the interpreter when its own write meets a full disk.
         draft.write_bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
@@ -92,8 +84,6 @@ def _as_tree(contents: Contents) -> xr.DataTree:
         "account": packer.pack(contents.info),
         "mosaic": packer.pack(systems),
         "variables": [[name, legal[name], packer.pack(table.coords)] for name, table in variables.items()],
-        "sample_stats": packer.pack(contents.sample_stats),
-        "models": [packer.model(model) for model in contents.models],
     }
     arrays = {"manifest": np.frombuffer(json.dumps(manifest, allow_nan=False).encode(), np.uint8), **packer.pools()}
     tree[_GROUP] = xr.Dataset({name: (f"{name}_index", values) for name, values in arrays.items()})
@@ -101,35 +91,12 @@ def _as_tree(contents: Contents) -> xr.DataTree:
     return tree
 
 
-def load(path: PathLike) -> Posterior:
-    """Read a posterior that `Posterior.save` wrote. No code from the file is run, and the file is not kept open.
-
-    Parameters
-    ----------
-    path : str or path
-
-    Returns
-    -------
-    Posterior
-        It gives the same responses, predictions, summary and validation as the one that was saved.
-
-    Raises
-    ------
-    DataError
-        If the file is damaged, holds something else, or is of a newer format.
-    OSError
-        If it is missing or cannot be opened.
-
-    Examples
-    --------
-    >>> post = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example(), method="pem")
-    >>> bs.load(post.save("heater.nc")).summary() == post.summary()
-    True
-    """
+def read(path: PathLike, models: Iterable[type]) -> Contents:
+    """`models` are the classes that the file may declare again."""
     import h5py
 
     path = Path(path).expanduser()
-    foreign = f"{path.name} is not a saved posterior. Give a file that post.save wrote."
+    foreign = Note("not_a_posterior", f"{path.name} is not a saved posterior.", "Give a file that post.save wrote.")
     with path.open("rb") as handle:  # one that cannot be opened raises the usual OSError
         if not _SIGNATURE.startswith(handle.read(len(_SIGNATURE))):
             raise DataError(foreign)
@@ -142,21 +109,22 @@ def load(path: PathLike) -> Posterior:
                         f"{path.name} has format version {version}, and this release reads up to version "
                         f"{FORMAT_VERSION}. Upgrade bayes-sysid."
                     )
-                return Posterior(_contents(file))
+                return _contents(file, version, models)
         except (DataError, MemoryError):
             raise
         except Exception as error:  # HDF5 raises a dozen types for a damaged file
             raise DataError(f"{path.name} is truncated or damaged ({error}). Copy it or save it again.") from error
 
 
-def _contents(file: Any) -> Contents:
+def _contents(file: Any, version: int, models: Iterable[type]) -> Contents:
     def by_draw(name: str) -> Array:
         values = file[name][()]
         return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
     pools = {name: file[_GROUP][name][()] for name in ("float64", "int64") if name in file[_GROUP]}
     manifest = json.loads(file[_GROUP]["manifest"][()].tobytes())
-    parts = {name: unpack(node, pools) for name, node in manifest.items()}
+    unpacker = Unpacker(pools, models)
+    parts = {name: unpacker.unpack(node) for name, node in migrated(manifest, version).items()}
     variables = {name: Table(by_draw(f"posterior/{legal}"), coords) for name, legal, coords in parts.pop("variables")}
     realised = Lazy.of(Realised(parts.pop("mosaic"), variables))
     pointwise = Lazy.of(by_draw("log_likelihood/y")) if "log_likelihood" in file else None

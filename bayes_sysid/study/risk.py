@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from bayes_sysid.solvers.regression import as_finite, check_rank, left_inverse, square_root
+from bayes_sysid.regression import as_finite, check_rank, left_inverse, square_root
 from bayes_sysid.study.signals import as_vector
 from bayes_sysid.support import limits
 from bayes_sysid.support.progress import progress

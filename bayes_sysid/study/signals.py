@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sysid.solvers.regression import as_finite
+from bayes_sysid.regression import as_finite
 from bayes_sysid.study.plant import Plant
 from bayes_sysid.support import limits
 from bayes_sysid.support.types import Array

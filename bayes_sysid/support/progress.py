@@ -29,27 +29,20 @@ def progress(description: str, items: Iterable[Any] | None = None, total: int | 
 
 
 @dataclass(eq=False)
-class Clock:
-    """Work whose length is unknown."""
-
+class _Clock:
     description: str
-    steps: int = 0
     start: float = field(default_factory=time.monotonic)
     line: tqdm | None = None
-
-    def tick(self) -> None:
-        self.steps += 1
 
     def show(self) -> None:
         if (elapsed := time.monotonic() - self.start) >= _PATIENCE:
             if self.line is None:
                 self.line = tqdm(bar_format="{desc}", leave=False)
-            step = f", step {self.steps}" if self.steps else ""
-            self.line.set_description_str(f"{self.description}: {tqdm.format_interval(elapsed)}{step}")
+            self.line.set_description_str(f"{self.description}: {tqdm.format_interval(elapsed)}")
 
 
 _lock = threading.Lock()
-_clocks: set[Clock] = set()
+_clocks: set[_Clock] = set()
 _watch = threading.Thread()  # shows every clock, since starting a thread for each would slow a quick fit by 5%
 
 
@@ -62,10 +55,10 @@ def _show_clocks() -> None:
 
 
 @contextmanager
-def waiting(description: str, show: bool = True) -> Iterator[Clock]:
-    """Show the time that passes, and any steps that the clock is told of. Without `show`, the block is silent."""
+def waiting(description: str, show: bool = True) -> Iterator[None]:
+    """Show the time that passes in work whose length is unknown. Without `show`, the block is silent."""
     global _watch
-    clock = Clock(description)
+    clock = _Clock(description)
     outside = _wanted.set(show and _wanted.get())
     try:
         if is_watched():
@@ -74,7 +67,7 @@ def waiting(description: str, show: bool = True) -> Iterator[Clock]:
                 if not _watch.is_alive():
                     _watch = threading.Thread(target=_show_clocks, daemon=True)
                     _watch.start()
-        yield clock
+        yield
     finally:
         _wanted.reset(outside)
         with _lock:

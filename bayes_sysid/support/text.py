@@ -2,14 +2,26 @@
 
 import html
 import math
+import sys
 from collections.abc import Sequence
+
+_PLAIN = {"→": "->", "−": "-", "Σ": "Sum", "×": "*", "²": "^2", "°": "deg"}
+
+
+def printable(text: str) -> str:
+    """With whatever standard output cannot encode spelt out, since an old Windows console would refuse it."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    plain = {ord(sign): spelt for sign, spelt in _PLAIN.items() if not sign.encode(encoding, "ignore")}
+    return text.translate(plain).encode(encoding, "backslashreplace").decode(encoding)
 
 
 class Text(str):
     """A string that shows as it prints, in a terminal and in a notebook."""
 
-    def __repr__(self) -> str:
-        return str(self)
+    def __str__(self) -> str:
+        return printable(self)
+
+    __repr__ = __str__
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self)}</pre>"

@@ -108,7 +108,7 @@ def test_options_become_the_model(options, model):
         (RIG + " --dt 3", 1, "Give only one of --dt and --time; to change the period, use --resample."),
         (RIG + " --nb 2", 2, "--nb needs a choice of model"),
         (RIG + " --model fir --nf 2", 2, "no --nf"),
-        (RIG + " --model fir --kernel XY", 2, "Give one of the names TC"),
+        (RIG + " --model fir --kernel XY", 2, "The names are TC"),
         (RIG + " --model fir --nb -1", 2, "--nb: give a whole number"),
         (RIG + " --model arx --noise arma", 2, "noise model of its own"),
         (OE + " --draws 10", 2, "--draws needs --method nuts"),
@@ -178,7 +178,7 @@ def test_only_the_remedy_of_a_known_kind_changes():
 def test_the_verdict_names_options(run):
     line = RIG + " --model fir --nb 2 --nk 2 --method pem --no-figure --json"
     verdict = strict(run(line)[1])["validation"]["verdict"]
-    assert "another delay or --model auto." in verdict and "--noise arma" in verdict and "bs." not in verdict
+    assert "another delay, or use --model auto." in verdict and "--noise arma" in verdict and "bs." not in verdict
 
 
 def test_only_a_missing_column_gets_the_hint_to_name_columns(run):

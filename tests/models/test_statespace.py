@@ -10,7 +10,7 @@ from scipy import linalg, signal, stats
 from statsmodels.tsa.statespace.kalman_filter import KalmanFilter
 
 import bayes_sysid as bs
-from bayes_sysid.inference.problem import Space
+from bayes_sysid.inference.space import Space
 from bayes_sysid.lti.matrices import System, discretised, spectral_radius, with_stable_predictor
 from bayes_sysid.solvers.statespace.likelihood import Filtered, Unknowns
 from bayes_sysid.solvers.statespace.multiseries import Experiment
@@ -334,9 +334,9 @@ def test_replicates_follow_the_likelihood():
     values = space.values(space.centre) | {"F_free": np.full(6, 0.2), "B_free": B.ravel(), "K_free": K.ravel()}
     drawn = np.array([problem.replicate(values, rng) for _ in range(1500)])
     mean, covariance = dense(
-        problem.system(values), problem.stretches[0], np.ones((40, 2)), values["transient_scale"], 10
+        problem.system(values), problem.experiments[0], np.ones((40, 2)), values["transient_scale"], 10
     )
-    drawn = (drawn.reshape(-1, 2, 40).mT - problem.panel.origin) / problem.panel.scale
+    drawn = (drawn.reshape(-1, 2, 40).mT - problem.data.origin) / problem.data.scale
     white = linalg.solve_triangular(
         linalg.cholesky(covariance, lower=True), (drawn.reshape(-1, 80) - mean).T, lower=True
     )

@@ -183,5 +183,5 @@ def test_a_validation_holds_its_findings_as_notes():
     assert fitted("pem").validate(TEST).notes == []
     with pytest.warns(bs.ModelWarning):
         validation = bs.FIR(nb=2, nk=2).fit(TRAIN, "pem").validate(TEST)
-    assert {"missed_response", "residuals_not_white"} <= {note.kind for note in validation.notes}
+    assert {"missed_response", "coloured"} <= {note.kind for note in validation.notes}
     assert validation.verdict.endswith(" ".join(validation.notes)) and not validation.passed

@@ -1,66 +1,13 @@
-"""The average over models, and the chains behind it."""
+"""The average over models."""
 
 import numpy as np
 import pytest
-from scipy import linalg, signal, special, stats
-from statsmodels.tsa.arima_process import arma_acovf
+from scipy import signal, stats
 
 import bayes_sysid as bs
-from bayes_sysid.selection.modal import Population, Sample
-from bayes_sysid.solvers.modal import jumps
-from bayes_sysid.solvers.modal import likelihood as modes
-from tests.plants import GAIN, B, filter_matrix, impulse, inside, lagged, record
+from tests.plants import GAIN, B, filter_matrix, impulse, inside, record
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
-
-
-def population(data, offset=False):
-    return Population(bs.FIR(offset=offset).series([data], 0), offset, None, lambda: None, np.array([False]))
-
-
-def test_the_modal_likelihood_against_the_dense_formula():
-    own = population(record(samples=60, running=True, gaps=0.15), offset=True).record
-    table = np.array([[1, 0, 1.0, 0, 0.3], [0, 0, 0, 0, 0], [2, 0, 2.0, -1.0, -0.5]])
-    state = modes.State(table, np.array([[3.0, 0, -1.0]]), np.array([-1.0, 0.5, 1, 1, -1.5, 0, 0, 0, 0.8, 0]))
-    real, pair = special.expit(1.0), special.expit(2.0) * np.exp(1j * np.pi * special.expit(-1.0))
-    pulses = np.column_stack([real ** np.arange(57), (pair ** np.arange(57)).real, (pair ** np.arange(57)).imag])
-    driven, free = lagged(own.inputs[0], 57, 3) @ pulses, linalg.block_diag(np.eye(3), pulses)
-    energies = np.exp(-1.0 + np.array([0.3, -0.5, -0.5])) * (1 - np.abs([real, pair, pair]) ** 2)
-    noise = linalg.toeplitz(arma_acovf([1, np.tanh(-0.75)], [1, np.tanh(0.4)], 60, sigma2=np.exp(-2)))
-    total = (driven * energies @ driven.T + np.exp(-1) * free @ free.T + 100 + noise)[
-        np.ix_(own.observed, own.observed)
-    ]
-    expected = stats.multivariate_normal(cov=total).logpdf(own.y[own.observed])
-    assert modes.solve(own, state, modes.prepare(own, state), 1.0)[0] == pytest.approx(expected, abs=1e-6)
-
-
-def test_a_mode_is_driven_by_the_past_of_a_sine():
-    u = np.sin(0.4 * np.arange(-300, 100))
-    chains = population(bs.Data(u=u[300:], y=record(samples=100).y))
-    state = modes.State(np.array([[2, 0, 2.0, -1.0, 0]]), np.array([[3.0, 0, 0]]), np.r_[0, -30.0, np.zeros(8)])
-    pole = special.expit(2.0) * np.exp(1j * np.pi * special.expit(-1.0))
-    expected = signal.lfilter([0, 0, 0, 1], [1, -pole], u / chains.series.input_scale)[300:]
-    np.testing.assert_allclose(modes.prepare(chains.record, state).rows[:2], [expected.real, expected.imag], atol=1e-5)
-
-
-def test_without_data_the_chain_draws_its_prior():
-    """Any error in a jump's acceptance ratio would shift these."""
-    chains, rng = population(record(samples=20)), np.random.default_rng(0)
-    own = chains.record._replace(scored=np.zeros(20, bool))
-    sample = Sample.room(state := jumps.draw_state(own, chains.beliefs, rng), 20_000)
-    jumps.advance(own, chains.beliefs, state, 1.0, 1_500_000, rng, sample.states, sample.amplitudes)
-    orders, delays, nd, nc = sample.structures().T
-    assert orders.mean() == pytest.approx(jumps.order_prior() @ np.arange(25), abs=0.4)
-    np.testing.assert_allclose(np.bincount(delays) / len(delays), chains.beliefs.delays[0], atol=0.025)
-    np.testing.assert_allclose([np.mean(nd == 0), np.mean(nc == 0)], [1 / 1.6496, 1 / 1.56], atol=0.03)
-
-
-def test_the_modal_evidence_against_plain_monte_carlo():
-    chains, rng = population(record(samples=16, std=1.5)), np.random.default_rng(0)
-    states = (jumps.draw_state(chains.record, chains.beliefs, rng) for _ in range(20_000))
-    logs = [modes.solve(chains.record, state, modes.prepare(chains.record, state), 1.0)[0] for state in states]
-    expected = special.logsumexp(logs) - np.log(20_000) - 16 * np.log(chains.series.output_scale)
-    assert chains.finish()[2] == pytest.approx(expected, abs=1.0)
 
 
 @pytest.fixture(scope="module")
@@ -127,9 +74,9 @@ def test_several_inputs_outputs_and_experiments():
 
 
 def test_a_long_record_is_fitted_whole(monkeypatch):
-    monkeypatch.setattr("bayes_sysid.selection.candidates.SEARCHED", 300)
+    monkeypatch.setattr("bayes_sysid.data.observations.busiest.__defaults__", (300,))
     post = bs.identify(record(samples=6000))
-    assert "modes" not in post.candidates["description"][0] and inside(post.gain(), GAIN, 0.999)
+    assert "Modes" not in post.candidates["description"][0] and inside(post.gain(), GAIN, 0.999)
     assert float(post.gain().std) < 0.03
 
 
@@ -137,7 +84,8 @@ def test_a_failed_candidate_is_reported_and_survived(monkeypatch):
     def broken(*_):
         raise RuntimeError("out of luck")
 
-    monkeypatch.setattr(Population, "finish", broken)
+    monkeypatch.setattr("bayes_sysid.selection.weighing.SURVIVED", Exception)
+    monkeypatch.setattr("bayes_sysid.inference.tempering.collect", broken)
     with pytest.warns(bs.ModelWarning, match="failed: out of luck"):
         post = bs.identify(record(samples=150))
     assert "failed: out of luck" in set(post.candidates["status"])

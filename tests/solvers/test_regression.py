@@ -11,8 +11,8 @@ from scipy.signal import lfilter
 from statsmodels.sandbox.regression.gmm import IV2SLS
 
 from bayes_sysid import DataError
+from bayes_sysid.regression import blue, instrumental_variables, least_squares, weighted_least_squares
 from bayes_sysid.solvers.excitation import excitation_order
-from bayes_sysid.solvers.regression import blue, instrumental_variables, least_squares, weighted_least_squares
 
 N = 40
 _rng = np.random.default_rng(0)

@@ -114,7 +114,7 @@ def test_a_long_record_is_saved_without_anything_of_draws_by_samples():
 
 def test_the_stored_file_of_version_1_gives_its_figures():
     post = bs.load(STORED)
-    assert post.contents.info.model == "FIR(nb=20, nk=2)"
+    assert post.model == "FIR(nb=20, nk=2)"
     np.testing.assert_allclose(figures(post), [48.983082, 0.49693298, 0.47261336, 0.0037351346, 22.244274], rtol=1e-6)
     assert STORED.stat().st_size < 150_000
 

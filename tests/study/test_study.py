@@ -18,7 +18,7 @@ from scipy import signal as sig
 
 import bayes_sysid as bs
 from bayes_sysid import study
-from bayes_sysid.solvers.regression import least_squares
+from bayes_sysid.regression import least_squares
 from bayes_sysid.study import scenario
 
 SCENARIOS = {"white": study.Scenario(plant=2), "binary": study.Scenario(plant=3, input=partial(study.prbs, hold=2))}

@@ -56,11 +56,9 @@ def test_a_silent_block_silences_all_inside_it_and_nothing_after(attach):
     assert "Drawing" in stream.getvalue()
 
 
-def test_a_clock_shows_its_description_and_steps(attach):
+def test_a_clock_shows_its_description(attach):
     stream = attach(Terminal())
-    with waiting("Starting") as clock:
-        clock.description = "Searching"
-        clock.tick(), clock.tick()
+    with waiting("Searching"):
         assert stream.has_clock.wait(60)
     assert "Searching: 00:" in stream.getvalue()
 

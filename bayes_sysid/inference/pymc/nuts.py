@@ -11,7 +11,7 @@ import numpy as np
 import nutpie
 import pymc as pm
 
-from bayes_sysid.inference.integral import Integral, Point, suffixes
+from bayes_sysid.inference.integral import Drawn, Integral, Point, draw_at, suffixes
 from bayes_sysid.inference.pymc.declaration import declare_parameters, log_likelihood
 from bayes_sysid.inference.pymc.operation import Target
 from bayes_sysid.priors import Prior
@@ -31,8 +31,8 @@ _STATISTICS = ("diverging", "energy", "depth", "n_steps", "step_size", "logp")
 
 
 class Trace(NamedTuple):
-    points: list[list[Point]]
-    """For each group of outputs, the draws, chain after chain."""
+    drawn: list[Drawn]
+    """For each group of outputs, chain after chain."""
     stats: dict[str, Array]
     diagnostics: dict[str, float]
     notes: list[Note]
@@ -121,15 +121,17 @@ def run(
     finally:
         bar.close()
     posterior = trace["posterior"].to_dataset()
-    points = []
-    for target, suffix in zip(targets, suffixes(len(targets)), strict=True):
+    checked = posterior[[name for name, prior in _named(targets).items() if prior.is_shown] or list(_named(targets))]
+    drawn = []
+    for group, (target, suffix) in enumerate(zip(targets, suffixes(len(targets)), strict=True)):
         own = {name: posterior[name + suffix].values.reshape(-1, *p.shape) for name, p in target.priors.items()}
-        rows = ({name: drawn[index] for name, drawn in own.items()} for index in range(draws * chains))
-        points.append([Point(target.pick(values, rng, True), values) for values in rows])
+        rows = ({name: values[index] for name, values in own.items()} for index in range(draws * chains))
+        points = [Point(target.pick(values, rng, True), values) for values in rows]
+        drawn.append(draw_at(points, np.random.default_rng([random_seed, group])))
+        for name in target.problems[0].watched:
+            checked[name + suffix] = ("chain", "draw"), drawn[-1].variables[name].values.reshape(chains, draws)
     stats = {name: trace["sample_stats"][name].values for name in _STATISTICS}
-    priors = _named(targets)
-    checked = posterior[[name for name, prior in priors.items() if prior.is_shown] or list(priors)]
-    return Trace(points, stats, *_check(checked, stats, chains))
+    return Trace(drawn, stats, *_check(checked, stats, chains))
 
 
 def _check(posterior: Any, stats: dict[str, Array], chains: int) -> tuple[dict[str, float], list[Note]]:

@@ -20,9 +20,9 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from bayes_sysid.inference.hypotheses import Hypotheses
-from bayes_sysid.inference.space import OVERFLOW, places
 from bayes_sysid.inference.importance import log_sum, normalised
 from bayes_sysid.inference.problem import Problem
+from bayes_sysid.inference.space import OVERFLOW, places
 from bayes_sysid.support.threads import one_blas_thread
 from bayes_sysid.support.types import Array, Values
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,13 @@ class Choices(NamedTuple):
 
 class ModalChains(JumpProblem[State]):
     def __init__(
-        self, series: Series, choices: Choices, hints: Mapping, given: noise.Noise | None, offset: Offset, std: float = 0.0
+        self,
+        series: Series,
+        choices: Choices,
+        hints: Mapping,
+        given: noise.Noise | None,
+        offset: Offset,
+        std: float = 0.0,
     ) -> None:
         """`hints` are each input's likely delays. `std` fixes the noise level, for Student-t weights."""
         self.series = series
@@ -43,10 +49,12 @@ class ModalChains(JumpProblem[State]):
         self.slack = 10.0 + 3 * len(series.inputs)  # a few standard deviations of half a χ² of the parameters
         self._declared = choices, hints, given, offset
         colour, innovations = noise.split(given)
-        level = priors.resolve("noise_std", std or innovations.std, default := priors.noise_std(series.output_scale))
+        level: Any = priors.resolve(
+            "noise_std", std or innovations.std, default := priors.noise_std(series.output_scale)
+        )
         is_free = isinstance(level, priors.Prior)
         scale = series.input_scale[:, None]
-        arrays = {
+        arrays: dict[str, Any] = {
             "inputs": series.inputs / scale,
             "levels": series.levels / scale,
             "lead_in": series.lead_in / scale[..., None],
@@ -59,16 +67,18 @@ class ModalChains(JumpProblem[State]):
             factor=np.array(colour.factor, float),
             offset_variance=priors.OFFSET_WIDTH**2 if offset else 0.0,
             own_offsets=offset == "each",
-            known_std=0.0 if is_free else float(max(level / series.output_scale, likelihood.FLOOR)),  # type: ignore[operator]
+            known_std=0.0 if is_free else float(max(level / series.output_scale, likelihood.FLOOR)),
             floor=float(max(series.sensor.rounding / series.output_scale, likelihood.FLOOR)),
         )
         proposals = choices.delays.copy()
         for source, likely in hints.items():  # half the proposals follow the prior, and half the hints
-            proposals[source] = (proposals[source] + np.bincount(likely, minlength=proposals.shape[1]) / len(likely)) / 2
+            proposals[source] = (
+                proposals[source] + np.bincount(likely, minlength=proposals.shape[1]) / len(likely)
+            ) / 2
         transient = priors.transient_std(1.0)
         energy = priors.modes.energy(len(series.inputs))
         self.beliefs = jumps.Beliefs(
-            *_tabulated(level.density if isinstance(level, priors.Prior) else default, series.output_scale),
+            *_tabulated(level.density if is_free else default, series.output_scale),
             transient=(float(transient.centre), transient.spread),
             energy=(float(energy.centre), energy.spread),
             reflection=priors.reflection(1).spread,

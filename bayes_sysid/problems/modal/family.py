@@ -53,19 +53,27 @@ class ModalFamily(TransferFamily):
                 "over it."
             )
 
+    def choices(self, series: Series) -> Choices:
+        orders = (None, None) if self.noise is None else (self.colour.nd, self.colour.nc)
+        return Choices(
+            counts=_table(self.count, priors.modes.COUNT),
+            delays=_table(self.nk, priors.delay(series.longest)),
+            d_orders=_table(orders[:1], priors.modes.D_ORDER)[0],
+            c_orders=_table(orders[1:], priors.modes.C_ORDER)[0],
+        )
+
     def integrate(self, group: Series) -> ModalIntegral:
+        for name in ("std", "nu"):
+            priors.refuse_linked(name, priors.resolve(name, getattr(self.innovations, name, None), priors.NU))
+        return self._explored(group)
+
+    def _explored(self, group: Series) -> ModalIntegral:
         if len(group) > limits.MODAL_SAMPLES:
             raise DataError(
                 f"The record has {len(group)} samples, and the limit for sums of modes is {limits.MODAL_SAMPLES}. "
                 "Resample it, or use bs.identify(data)."
             )
-        orders = (None, None) if self.noise is None else (self.colour.nd, self.colour.nc)
-        choices = Choices(
-            counts=_table(self.count, priors.modes.COUNT),
-            delays=_table(self.nk, priors.delay(group.longest)),
-            d_orders=_table(orders[:1], priors.modes.D_ORDER)[0],
-            c_orders=_table(orders[1:], priors.modes.C_ORDER)[0],
-        )
+        choices = self.choices(group)
         found = self._integrate(group, choices)
         if (fed_back := self._feedback(found)).any():
             delays = choices.delays.copy()
@@ -104,7 +112,7 @@ class ModalFamily(TransferFamily):
         return suspects & [residuals.InputTests(errors, u).feedback.exceeds() for u in found.series.absolute_inputs()]
 
     def hypotheses(self, group: Series, tails: Reweighting | None = None) -> Hypotheses:
-        return self.integrate(group).hypotheses
+        return self._explored(group).hypotheses
 
     def alternatives(self, series: Series) -> Sequence[Alternative]:
         return self.hypotheses(series).alternatives

@@ -39,15 +39,15 @@ class ModalProblem(TransferProblem):
 
     def _add_input(self, source: int, pairs: Sequence[bool]) -> None:
         suffix = input_suffix(source, len(self.series.inputs))
-        modes = 1 + np.arange(len(pairs))
         self.priors["poles" + suffix] = priors.modes.Poles(len(pairs))
-        labels = ["pace", *(f"{part} {mode}" for mode in modes for part in ("radius", "angle"))]
+        labels = ["pace", *(f"{part} {mode + 1}" for mode in range(len(pairs)) for part in ("radius", "angle"))]
         self.coords["poles" + suffix] = {"logit" + suffix: labels}
         self.parameter("energy" + suffix, None, priors.modes.energy(len(self.series.inputs)))
-        sizes = Normal(0.0, priors.modes.SIZE_SPREAD, lower=0, shape=modes.shape)
+        sizes = Normal(0.0, priors.modes.SIZE_SPREAD, lower=0, shape=(len(pairs),), is_shown=False)
         self.parameter("size" + suffix, None, sizes, "mode" + suffix)
         if self.structure.explicit:
             self.parameter("amplitude" + suffix, None, Normal(0.0, 1.0, shape=(2 * len(pairs),)))
+        self.watched += ("gain" + suffix,)
         for mode, is_pair in enumerate(pairs):
             self._add_mode(source, mode, is_pair, suffix)
 
@@ -58,7 +58,7 @@ class ModalProblem(TransferProblem):
         units = (self.series.output_scale / self.series.input_scale[source]) ** 2
 
         def section(values: Values) -> tuple[Array, Array]:
-            return sections.section(*values[poles][logits], is_pair)
+            return sections.section(values[poles][logits[0]], values[poles][logits[1]], is_pair)
 
         def variance(values: Values) -> Any:
             """Of each amplitude, so that the mode's energy does not depend on its radius."""

@@ -51,7 +51,11 @@ class Run(NamedTuple):
 
     @staticmethod
     def of(
-        problem: ModalChains, annealed: tempering.Annealed, given: Any, log_prior: float, tails: Reweighting | None = None
+        problem: ModalChains,
+        annealed: tempering.Annealed,
+        given: Any,
+        log_prior: float,
+        tails: Reweighting | None = None,
     ) -> Run:
         draws, log_evidence, error = tempering.collect(problem, annealed, DRAWS)
         log_evidence += (tails.correction if tails else 0.0) - problem.samples * np.log(problem.series.output_scale)
@@ -140,7 +144,9 @@ class ModalIntegral(Integral):
         inputs = len(self.series.inputs)
         colours = self.states.noise[:, 0]
         runs = np.repeat(np.arange(len(self._runs)), DRAWS)
-        keys = np.column_stack([sections.counts(self.states), self.states.inputs["delay"], colours["nd"], colours["nc"], runs])
+        keys = np.column_stack(
+            [sections.counts(self.states), self.states.inputs["delay"], colours["nd"], colours["nc"], runs]
+        )
         orders = self.states.modes["order"].sum(axis=1) if inputs else np.maximum(colours["nd"], colours["nc"])
         distinct, groups, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         choices = self._choices
@@ -151,12 +157,16 @@ class ModalIntegral(Integral):
             log_prior = np.log(np.hstack([*chances, choices.d_orders[nd], choices.c_orders[nc]])).sum()
             arguments = {"count": _one_or_each(counts), "nk": _one_or_each(delays), "noise": self._noise(run, nd, nc)}
             order = int(np.bincount(orders[groups == index]).argmax())
-            found.append(Case(arguments, self._shares[run] * size / DRAWS, log_prior + self._runs[run].log_prior, order))
+            found.append(
+                Case(arguments, self._shares[run] * size / DRAWS, log_prior + self._runs[run].log_prior, order)
+            )
         return sorted(found, key=lambda case: -case.share)
 
     def _noise(self, run: int, nd: int, nc: int) -> noise.Noise | None:
         given = self._runs[run].noise
-        return given if isinstance(given, noise.ARMA) else noise.compose(nd, nc, given)
+        if isinstance(given, noise.ARMA) or not (nd or nc):
+            return given
+        return noise.ARMA(int(nd), int(nc), noise.split(given)[1].heavy)
 
     @cached_property
     def likeliest(self) -> State:
@@ -178,7 +188,9 @@ class ModalIntegral(Integral):
         states = State(*(part[rows] for part in self.likeliest))
         modes = [sections.aligned(sections.modes_of(states, source)) for source in range(len(self.series.inputs))]
         found = []
-        for row, (own, std) in enumerate(zip(states.noise[:, 0], self._runs[0].problem.noise_stds(states), strict=True)):
+        for row, (own, std) in enumerate(
+            zip(states.noise[:, 0], self._runs[0].problem.noise_stds(states), strict=True)
+        ):
             values = values_of([each[row] for each in modes], states.inputs[row])
             values |= {"transient_std": std * np.exp(own["transient"])}
             values |= {} if self.tails else {"noise_std": std}
@@ -192,7 +204,7 @@ class ModalIntegral(Integral):
     def _alternatives(self) -> dict[Any, Alternative]:
         given = self.likeliest_noise
         colour = noise.split(given)[0]
-        found = {}
+        found: dict[Any, Alternative] = {}
         for (pairs, delays), size in Counter(key for key, _ in self._guesses).most_common(_KINDS):
             if size > _RARE * _ALIGNED or not found:
                 structure = Structure(self.series, delays, (), (), nc=colour.nc, nd=colour.nd)

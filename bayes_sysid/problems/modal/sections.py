@@ -20,7 +20,7 @@ def section(radius: Any, angle: Any, is_pair: Any) -> tuple[Array, Array]:
     size = 1 / (1 + np.exp(-radius))
     turn = is_pair * np.pi / (1 + np.exp(-angle))
     real = size * np.cos(turn)
-    one = np.ones_like(real)
+    one = 1 + 0 * real
     denominator = np.array([one, -(1 + is_pair) * real, is_pair * size**2])
     return denominator, np.array([[one, 0 * one], [-real * is_pair, size * np.sin(turn)]])
 

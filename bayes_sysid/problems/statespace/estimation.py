@@ -46,16 +46,18 @@ def estimate(found: Optimum, tails: Reweighting | None, options: Minimiser) -> E
     def draw(steps: Array, rng: np.random.Generator) -> Drawn:
         return draw_at([Point(problem, space.values(position + step)) for step in steps], rng, tails=tails)
 
-    errors = [_errors(problem, space.values(point)) for point in found.path[:-1]]
-    losses = [np.linalg.det(_covariance(own)) for own in [*errors, last := _errors(problem, found.values)]]
-    variances = _covariance(last).diagonal()
+    covariances = [_covariance(_errors(problem, space.values(point))) for point in found.path]
+    variances = covariances[-1].diagonal()
     is_exact = (variances <= (advice.ROUNDING * problem.data.scale) ** 2).all()  # then the likelihood has no top
     best = problem.systems(found.values | ({"nu": tails.nu} if tails else {}), offsets[None])
     own = Estimate(
-        names=[name + "".join(f"[{i}]" for i in at) for name, p in problem.priors.items() for at in np.ndindex(p.shape)],
-        history=np.array([[loss, *flat(point)] for loss, point in zip(losses, found.path, strict=True)]),
-        slopes=(flat(position + _STEP * space.spread) - flat(position - _STEP * space.spread)) / (2 * _STEP * space.spread),
-        errors=last,
+        names=[
+            name + "".join(f"[{i}]" for i in at) for name, p in problem.priors.items() for at in np.ndindex(p.shape)
+        ],
+        history=np.array([[np.linalg.det(own), *flat(x)] for own, x in zip(covariances, found.path, strict=True)]),
+        slopes=(flat(position + _STEP * space.spread) - flat(position - _STEP * space.spread))
+        / (2 * _STEP * space.spread),
+        errors=_errors(problem, found.values),
         losses=variances,
         variances=variances * samples / (samples - unknowns),
         samples=samples,

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from bayes_sysid.data.record import Data
 from bayes_sysid.data.observations import SEARCHED
+from bayes_sysid.data.record import Data
 from bayes_sysid.inference.delays import Delays, DelayScan, Reach
 from bayes_sysid.inference.estimate import Estimates, Minimiser
 from bayes_sysid.inference.peaks import NO_LIKELIHOOD
@@ -145,7 +145,9 @@ class BlackBoxFamily(_KalmanFamily):
         scan = first.swept(lambda delays: score(order, delays), Reach.UPHILL)
         if scan.best != first.best:  # a wrong delay costs states
             order = order_at(scan.best)
-        runs = [start.continued(*_GLANCE) for start in self._starts(frame, scan.best, _estimates(data, order, scan.best))]
+        runs = [
+            start.continued(*_GLANCE) for start in self._starts(frame, scan.best, _estimates(data, order, scan.best))
+        ]
         runs += [tried[order, scan.best]] if (order, scan.best) in tried else []
         leaders = sorted(runs, key=lambda run: -run.height)[:2]
         return replace(_highest([run.continued(_STEPS) for run in leaders]), log_prior=scan.log_prior(scan.best))

@@ -1,6 +1,5 @@
 """A grey box's parameters: the user's matrices, checked at a typical point and then scaled."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from bayes_sysid.problems.formulas import Formula
 from bayes_sysid.problems.statespace.form import Form
 from bayes_sysid.solvers.statespace.multiseries import MultiSeries
 from bayes_sysid.support import limits
+from bayes_sysid.support.errors import ignoring
 from bayes_sysid.support.types import Array, Values
 
 _AXES = {"F": "xx", "B": "xu", "C": "yx", "D": "yu", "K": "xy", "Q": "xx", "R": "yy"}
@@ -51,10 +51,8 @@ class Physical(Form):
         self._physics = physics
         self._dt = channels.dt
         self.shifts = physics.shifts
-        self.typical: Values = {}
-        for name, given in physics.parameters.items():
-            own = priors.resolve(name, given, physics.defaults[name])
-            self.typical[name] = own.density.evaluate(own.density.centre)[0] if isinstance(own, priors.Prior) else own
+        resolved = {name: priors.resolve(name, own, physics.defaults[name]) for name, own in physics.parameters.items()}
+        self.typical = {name: priors.typical(own) for name, own in resolved.items()}
         found = physics.matrices(np, **self.typical)
         self._shapes = _checked_shapes(found, channels, physics.continuous)
         self.has_noise_std = "R" not in found
@@ -96,7 +94,7 @@ class Physical(Form):
             step = 1e-5 * (abs(value) or 1.0)  # central differences are then good to many more digits than are asked
             high, low = (_flat(self.system(self.typical | {name: value + sign * step})) for sign in (1, -1))
             try:
-                with warnings.catch_warnings(action="ignore"):
+                with ignoring():
                     change = 2 * _flat(self.system(self.typical | {name: np.complex128(value, step)})).imag
             except TypeError:
                 change = np.full(len(high), np.inf)

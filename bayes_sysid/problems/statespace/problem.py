@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 from bayes_sysid import noise, priors
 from bayes_sysid.inference.problem import Problem, Shocks, Weights, sampling_effort
-from bayes_sysid.lti.matrices import System, propagate
+from bayes_sysid.lti.matrices import System
 from bayes_sysid.posterior.contents import Table
 from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.priors import Given, Hyperparameter, Normal
@@ -20,7 +20,6 @@ from bayes_sysid.solvers.statespace.likelihood import Filtered, Unknowns
 from bayes_sysid.solvers.statespace.multiseries import MultiSeries
 from bayes_sysid.support import limits
 from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.linalg import factor
 from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array, Offset, Values
 
@@ -204,22 +203,7 @@ class StateSpaceProblem(Problem):
         return (self.filtered(values).leave_one_out() - np.log(self.data.scale)).T[self.data.scored.T]
 
     def replicate(self, values: Values, rng: np.random.Generator) -> Array:
-        filtered, parts = self.filtered(values), []
-        f, b, c, d, k, q, root = filtered.system
-        shocks, initial, shared = factor(q), factor(filtered.initial), rng.standard_normal(len(c))
-        for each in filtered.passes:
-            drawn = np.append(rng.standard_normal(len(each.columns) - 1), 1.0)
-            drawn[each.local : -1] = shared[: len(drawn) - 1 - each.local]
-            start, u = initial @ rng.standard_normal(initial.shape[1]), np.zeros(each.stretch.u.shape)
-            for weight, column in zip(drawn, each.columns, strict=True):
-                start += weight * column.start
-                u[: len(column.u)] += weight * column.u
-            level = self.unknowns.offset * drawn[each.past : -1] if self.unknowns.offset else filtered.level
-            e = rng.standard_normal(each.variances.shape) * np.sqrt(each.variances) @ root.T
-            drive = u @ b.T + e @ k.T + rng.standard_normal((len(u), shocks.shape[1])) @ shocks.T
-            free = propagate(f[None].copy(), np.eye(len(f))[None], c[None].copy(), start[None], drive, len(u))[0]
-            parts.append(free.T + u @ d.T + e + level)
-        return (self.data.origin + self.data.scale * np.concatenate(parts)).T[self.data.scored.T]
+        return (self.data.origin + self.data.scale * self.filtered(values).replicate(rng)).T[self.data.scored.T]
 
     def notes(self, values: Values) -> list[Note]:
         filtered = self.filtered(values)

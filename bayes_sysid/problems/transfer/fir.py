@@ -136,7 +136,7 @@ class FIRFamily(TransferFamily):
         series = problem.series.excerpt
         if self.noise is self.colour or problem.series.mixing is not None:
             return longest
-        white = problem.changed(series=series)
+        white, values = problem.on_excerpt(values)
         if not residuals.whiteness(white.innovations(values)).exceeds(*residuals.FAR_FROM_WHITE):
             return longest
         rival = replace(self, noise=noise.ARMA(2), priors={})
@@ -160,7 +160,7 @@ class FIRFamily(TransferFamily):
             beyond = np.cumsum((sizes * np.gradient(probes)[: len(sizes)])[::-1])[::-1]
             visible = sizes * series.input_scale[index] * np.sqrt(series.samples) > _VISIBLE * values["noise_std"]
             last = np.flatnonzero((beyond > _CUT_OFF * beyond[0]) | visible).max(initial=0)
-            lengths.append(max(int(probes[min(last + 1, len(probes) - 1)]), _SHORTEST))
+            lengths.append(max(int(probes[min(int(last) + 1, len(probes) - 1)]), _SHORTEST))
         return lengths
 
     def start(self, series: Series) -> Start:

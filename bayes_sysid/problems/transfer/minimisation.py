@@ -17,20 +17,26 @@ from bayes_sysid.lti.polynomials import stabilised
 from bayes_sysid.problems.transfer.optima import STARTS, objective_of, optima
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.solvers import residuals
-from bayes_sysid.solvers.descent import Descent, descend, inverse_root
+from bayes_sysid.solvers.descent import UNDETERMINED, Descent, descend, inverse_root
 from bayes_sysid.solvers.transfer.design import Design, Source
 from bayes_sysid.solvers.transfer.instruments import Equation
-from bayes_sysid.solvers.transfer.prediction_errors import Orders, Polynomials, PredictionErrors, Weighted, least_squares
+from bayes_sysid.solvers.transfer.prediction_errors import (
+    Orders,
+    Polynomials,
+    PredictionErrors,
+    Weighted,
+    least_squares,
+)
 from bayes_sysid.support.errors import DataError
 from bayes_sysid.support.notes import Note
 from bayes_sysid.support.types import Array
 
-_UNDETERMINED = Note(
+_NOT_DETERMINED = Note(
     "undetermined",
     "The data do not determine every coefficient: the input excites too little, or the orders are too high.",
     "Lower them (bs.excitation_order(u) tells how far), or fit with a prior by leaving method out.",
 )
-_SINGULAR = 1e-10  # the reciprocal condition at which half the digits of an estimate are rounding
+_EXACT = 1e-10  # of the output's scale: such noise is rounding, and weighs no output against another
 _TOLERANCE = 1e-6  # of -2 log likelihood
 _EPSILON = 1e-16  # of the output's scale: the least noise level, so that logs stay finite
 _JOINT_ROUNDS = 20
@@ -60,7 +66,10 @@ class Minimum:
         return self.problem.shocks
 
     def squares(self) -> Array:
-        return self.errors**2
+        """With what the fit has taken up put back. Else it could pass through some samples and disown the rest."""
+        series = self.objective.series
+        taken = replace(self.objective, prefilter=None).leverages(self.run.parameters)
+        return self.errors**2 + self.variance * taken / (1.0 if series.weights is None else series.weights)
 
     def reweighted(self, weights: Weights) -> Minimum:
         assert self.options
@@ -79,10 +88,10 @@ def _through_colour(effects: Array, errors: Array) -> Array:
 def _unit_root(objective: PredictionErrors, parameters: Array, errors: Array) -> Array:
     """Of the parameters' covariance under unit noise."""
     if (found := objective.errors(parameters)) is None:
-        raise DataError(_UNDETERMINED)
+        raise DataError(_NOT_DETERMINED)
     sensitivities = objective.sensitivities(parameters, found[1]) / found[1].inflation
     if not np.isfinite(sensitivities).all():
-        raise DataError(_UNDETERMINED)
+        raise DataError(_NOT_DETERMINED)
     root = inverse_root(sensitivities)[0]
     if objective.prefilter is None:
         return root
@@ -94,7 +103,7 @@ def _unit_root(objective: PredictionErrors, parameters: Array, errors: Array) ->
 def _measure(problem: TransferProblem, objective: PredictionErrors, run: Descent, root: Array | None = None) -> Minimum:
     """The covariance and the fit at an optimum. `root` is that of the covariance under unit noise, if it is known."""
     series = objective.series
-    plain = objective if objective.prefilter is None else PredictionErrors(series, objective.design, objective.orders)
+    plain = objective if objective.prefilter is None else replace(objective, prefilter=None)
     errors, levels, log_determinant = plain.innovations(run.parameters, objective.design.own_offset)
     root = _unit_root(objective, run.parameters, errors) if root is None else root
     loss = float(np.nansum(errors**2))
@@ -123,15 +132,15 @@ def _minimise(problem: TransferProblem, known: Sequence[Polynomials], options: M
         )
     if not objective.is_nonlinear and options.prefilter is None and len(problem.colour.factor) == 1:
         parameters, root, loss, condition = least_squares(objective)
-        if condition < _SINGULAR:
-            raise DataError(_UNDETERMINED)
+        if condition < UNDETERMINED:
+            raise DataError(_NOT_DETERMINED)
         run = Descent(parameters, loss, [(loss, parameters)], True)
         return replace(_measure(problem, objective, run, root), options=options)
     is_whole = series.excerpt is series
     part = problem if is_whole else problem.changed(series=series.excerpt)
     best = optima(part.structure, objective if is_whole else objective_of(part, options.prefilter), known, starts)[0]
     if not best.history:
-        raise DataError(_UNDETERMINED)
+        raise DataError(_NOT_DETERMINED)
     # The search itself is by Gauss-Newton. The chosen algorithm repeats it from the start that won.
     again = options.algorithm != "gauss-newton" or options.iterations < len(best.history)
     earlier = best.history[:-1] if is_whole and not again else []
@@ -161,7 +170,7 @@ def jointly(found: list[Minimum], options: Minimiser) -> tuple[list[Minimum], Ar
     objectives = [each.objective for each in found]
     plain = Weighted(objectives, np.eye(len(found)))
     count = int(plain.common.sum())
-    is_exact = any(each.variance < (_SINGULAR * each.problem.series.output_scale) ** 2 for each in found)
+    is_exact = any(each.variance < (_EXACT * each.problem.series.output_scale) ** 2 for each in found)
     if is_exact or count < max(objective.series.samples for objective in objectives):
         return apart  # the joint criterion would drop the samples that another output lacks
     points = [np.concatenate([each.run.parameters for each in found])]

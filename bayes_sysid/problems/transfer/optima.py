@@ -31,18 +31,22 @@ def objective_of(problem: TransferProblem, prefilter: tuple[Array, Array] | None
     structure = problem.structure
     design = problem.design
     # The free responses of the denominators take up any past, and the sensitivities are those of a constant one.
-    series = problem.series.with_constant_past() if problem.denominators and problem.series.lead_in.size else problem.series
+    series = (
+        problem.series.with_constant_past() if problem.denominators and problem.series.lead_in.size else problem.series
+    )
     is_lagged = any(term.source is Source.OUTPUT for term in design.shared)
     is_loose = (problem.naming.has_offset and not structure.starts_settled) or series.has_levels
     lingers = structure.nc and not series.opens_with_step  # 1 / C would carry a wrong start far into the record
     if len(series.inputs) and series.settled.all() and not (lingers or (structure.na and is_loose)):
         design = Design([term for term in design.local if term.source is not Source.NOISE], design.shared)
     na = 0 if is_lagged else structure.na
-    orders = Orders([*filter(None, structure.nf)], na, structure.nc, structure.nd, problem.colour.integrated)
+    orders = Orders([*filter(None, structure.nf)], na, structure.nc, structure.nd, problem.colour.factor)
     return PredictionErrors(series, design, orders, prefilter)
 
 
-def _plant_starts(structure: Structure, equations: EquationErrors, orders: Orders) -> Iterator[tuple[list[Array], Array]]:
+def _plant_starts(
+    structure: Structure, equations: EquationErrors, orders: Orders
+) -> Iterator[tuple[list[Array], Array]]:
     """Denominators and A."""
     nb = structure.nb
     if orders.denominators:

@@ -163,6 +163,6 @@ class PolynomialFamily(TransferFamily):
         if self.na == 0 or not self.nb or any(order != 0 for order in (self.nc, self.nd, *self.nf)):
             raise ValueError(NO_INSTRUMENTS)
         if self.innovations.heavy or groups[0].weights is not None:
-            raise ValueError(NO_INSTRUMENTS.advising('They take no weights and no Student-t noise. Use method="pem".'))
+            raise ValueError(NO_INSTRUMENTS.advising('It takes no weights and no Student-t noise. Use method="pem".'))
         found = [by_instruments(start.problem, instruments) for start in self.starts(groups)]
         return Estimates([as_estimate(each) for each in found], block_diag(*(each.root for each in found)))

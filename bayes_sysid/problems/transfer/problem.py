@@ -262,8 +262,15 @@ class TransferProblem(Problem):
                 notes = advice.on_truncation(mean[rows], lambda rows=rows: root()[rows], own, self.series.name)  # type: ignore[misc]
         if self.std(self.fixed | values) <= advice.ROUNDING * self.series.output_scale:
             return notes + self.notes_on(None)
-        part = self.series.excerpt
-        return notes + self.notes_on((self if part is self.series else self.changed(series=part)).innovations(values))
+        part, values = self.on_excerpt(values)
+        return notes + self.notes_on(part.innovations(values))
+
+    def on_excerpt(self, values: Values) -> tuple[TransferProblem, Values]:
+        """With any parameter added that it needs, since its past may be unknown where the record's is not."""
+        if self.series.excerpt is self.series:
+            return self, values
+        space = Space(part := self.changed(series=self.series.excerpt))
+        return part, space.values(space.position(values))
 
     def notes_on(self, errors: Array | None) -> list[Note]:
         """From the innovations on the series' excerpt."""

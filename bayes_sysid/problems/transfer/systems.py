@@ -17,7 +17,7 @@ _CHUNK = 2_000_000  # numbers that are expanded at a time
 
 
 def transfer_of(series: Series, **parts: Any) -> Transfer:
-    origins = {"input_origin": series.input_origin, "output_origin": series.output_origin}
+    origins: dict[str, Any] = {"input_origin": series.input_origin, "output_origin": series.output_origin}
     return Transfer(input_scale=series.input_scale, output_scale=series.output_scale, **origins, **parts)
 
 
@@ -59,7 +59,9 @@ def _impulse(branch: Branch, suffix: str) -> Table:
     lags = np.union1d(knots, np.arange(knots[-1], last + 1))
     count = len(branch.delay)
     parts = map(branch.take, np.array_split(np.arange(count), 1 + count * last // _CHUNK))
-    return Table(np.concatenate([part.finish(part.expanded(last + 1))[:, lags] for part in parts]), {"lag" + suffix: lags})
+    return Table(
+        np.concatenate([part.finish(part.expanded(last + 1))[:, lags] for part in parts]), {"lag" + suffix: lags}
+    )
 
 
 def _polynomials(named: dict[str, Array]) -> dict[str, Table]:

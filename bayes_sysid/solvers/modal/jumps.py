@@ -99,10 +99,11 @@ def _shared_prior(record: Record, beliefs: Beliefs, state: State) -> float:
 
 @jit
 def _pick(probabilities: Array, uniform: float) -> int:
-    value = 0
-    while (uniform := uniform - probabilities[value]) > 0 and value < len(probabilities) - 1:
-        value += 1
-    return value
+    for value in range(len(probabilities)):
+        uniform -= probabilities[value]
+        if uniform < 0:
+            return value
+    return len(probabilities) - 1
 
 
 def draw_state(record: Record, beliefs: Beliefs, rng: np.random.Generator) -> State:
@@ -228,7 +229,9 @@ def _change_order(logits: Array, order: int, change: int, width: float, wide: fl
     last = order - 1 if change > 0 else order
     if change > 0:
         logits[last] = (near if rng.random() < 0.5 else wide) * rng.standard_normal()
-    return -change * (np.logaddexp(log_normal(logits[last], 0.0, near), log_normal(logits[last], 0.0, wide)) - np.log(2))
+    return -change * (
+        np.logaddexp(log_normal(logits[last], 0.0, near), log_normal(logits[last], 0.0, wide)) - np.log(2)
+    )
 
 
 @jit

@@ -86,7 +86,9 @@ def prepare(record: Record, state: State) -> Work:
     rows = np.empty((count, samples))
     grams = np.empty((len(record.settled), count, count))
     lengths = np.empty((len(record.settled), count), np.int64)
-    work = Work(rows, grams, lengths, d.reshape((1, -1)), feedback.reshape((1, samples, len(d))), scale, log_determinant)
+    work = Work(
+        rows, grams, lengths, d.reshape((1, -1)), feedback.reshape((1, samples, len(d))), scale, log_determinant
+    )
     for t in range(samples):
         rows[-2, t] = 1.0
         rows[-1, t] = record.y[t]

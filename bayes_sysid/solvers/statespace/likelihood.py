@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from bayes_sysid.lti.matrices import System, stationary
+from bayes_sysid.lti.matrices import System, propagate, stationary
 from bayes_sysid.lti.polynomials import TINY
 from bayes_sysid.solvers.statespace import kalman
 from bayes_sysid.solvers.statespace.multiseries import Experiment
+from bayes_sysid.support.linalg import factor
 from bayes_sysid.support.types import Array
 
 
@@ -73,7 +74,7 @@ class _Pass:
         unknowns = whole.unknowns
         samples, outputs = experiment.y.shape
         order, inputs = system.b.shape
-        self.stretch = self.experiment = experiment
+        self.experiment = experiment
         self.variances = variances
         self.is_stationary = unknowns.is_known(experiment) or not unknowns.concentrated
         """Whether noise has acted before it. A state that is estimated holds that noise already."""
@@ -166,6 +167,42 @@ class Filtered:
         white = [moment[:, -1] @ each.white for each, moment in zip(self.passes, self._moments, strict=True)]
         scale = np.concatenate([each.scale for each in self.passes])
         return np.concatenate(white).reshape(scale.shape), scale
+
+    def errors(self) -> Array:
+        """The one-step errors. The filter takes the outputs in turn, so each gets back what those before explained."""
+        white, scale = self.residuals()
+        own = np.divide(white, scale, out=np.zeros(scale.shape), where=scale > 0)
+        for each in self.passes:
+            rows = each.experiment.rows
+            mixing = np.tril(self.matrices.sense @ each.gains.gain.mT, -1)
+            own[rows] += np.einsum("tij,tj->ti", mixing[each.gains.steps], own[rows])
+        return own
+
+    @property
+    def linear_unknowns(self) -> int:
+        """How many initial states and offsets there are."""
+        return sum(each.local for each in self.passes) + len(self._shared) - 1
+
+    def replicate(self, rng: np.random.Generator) -> Array:
+        """(samples, outputs), drawn with fresh initial states and offsets."""
+        f, b, c, d, k, q, root = self.system
+        shocks = factor(q)
+        initial = factor(self.initial)
+        shared = rng.standard_normal(len(self._shared) - 1)
+        parts = []
+        for each in self.passes:
+            drawn = np.concatenate([rng.standard_normal(each.local), shared, [1.0]])
+            start = initial @ rng.standard_normal(initial.shape[1])
+            u = np.zeros(each.experiment.u.shape)
+            for weight, column in zip(drawn, each.columns, strict=True):
+                start += weight * column.start
+                u[: len(column.u)] += weight * column.u
+            level = self.unknowns.offset * drawn[each.past : -1] if self.unknowns.offset else self.level
+            e = rng.standard_normal(each.variances.shape) * np.sqrt(each.variances) @ root.T
+            drive = u @ b.T + e @ k.T + rng.standard_normal((len(u), shocks.shape[1])) @ shocks.T
+            free = propagate(f[None].copy(), np.eye(len(f))[None], c[None].copy(), start[None], drive, len(u))[0]
+            parts.append(free.T + u @ d.T + e + level)
+        return np.concatenate(parts)
 
     def gradient(self) -> Gradient:
         """Of the log likelihood. With U = moment and mixed = Uᵀ white, Fisher's identity gives

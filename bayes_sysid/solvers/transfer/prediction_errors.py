@@ -1,17 +1,17 @@
 """Prediction errors of the polynomial models, ε = (D / C)(A y − Σ (B / F) u − constant), and their sensitivities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import orth, solve_triangular
 
 from bayes_sysid.data.series import Series
 from bayes_sysid.lti.filters import filtered, past
-from bayes_sysid.lti.polynomials import DIFFERENCE, is_stable, monic
+from bayes_sysid.lti.polynomials import ONE, TINY, is_stable, monic
 from bayes_sysid.solvers.descent import UNDETERMINED, inverse_root
 from bayes_sysid.solvers.transfer.design import CONSTANTS, Design, Source, settled_level
 from bayes_sysid.solvers.transfer.reduction import reduce
@@ -28,7 +28,8 @@ class Orders:
     na: int = 0
     nc: int = 0
     nd: int = 0
-    integrated: bool = False
+    factor: Array = field(default_factory=lambda: ONE)
+    """The known part of the noise's denominator."""
 
 
 class Polynomials(NamedTuple):
@@ -63,7 +64,7 @@ class PredictionErrors:
 
     def __post_init__(self) -> None:
         orders = self.orders
-        sizes = [self.design.size - self.design.local_size - 1, *orders.denominators, orders.na, orders.nc, orders.nd]
+        sizes = [self.design.shared_size, *orders.denominators, orders.na, orders.nc, orders.nd]
         self._linear, *self._tails = (slice(*pair) for pair in pairwise(np.cumsum([0, *sizes]).tolist()))
         self.size = sum(sizes)
 
@@ -143,7 +144,7 @@ class PredictionErrors:
             return None
         series = self.series
         size = self.design.local_size
-        d = np.convolve(d, DIFFERENCE) if self.orders.integrated else d
+        d = np.convolve(d, self.orders.factor)
         rows = self.design.rows(series, denominators) if denominators else self._constant_rows
         whitener = Whitener(series, np.convolve(a, d), c, d, series.weights)
         innovations = whitener.innovations(rows, whitener.numerators(self.design))
@@ -195,7 +196,7 @@ class PredictionErrors:
             if self.orders.nd:
                 driven = (total(rows, p) for t, p in self.design.layout if t.source not in (Source.NOISE, Source.LEVEL))
                 noise = filtered(y, a, None, series.bounds) - sum(driven)
-                noise = filtered(noise, DIFFERENCE, None, series.bounds) if self.orders.integrated else noise
+                noise = filtered(noise, self.orders.factor, None, series.bounds)
                 direct.append(past(noise, self.orders.nd, series.bounds))
         nonlinear = [
             self.prefiltered(whitener.standardise(whitener.innovations(np.vstack(group), numerator[None])))
@@ -203,6 +204,20 @@ class PredictionErrors:
             if group
         ]
         return inflation * self._project(np.vstack([-white[size:-1], *nonlinear]), white)
+
+    def leverages(self, parameters: Array) -> Array:
+        """The share of each error that the fit has taken up."""
+        found = self.errors(parameters)
+        assert found is not None
+        local = found[1].white[: self.design.local_size]
+
+        def diagonal(rows: Array) -> Any:
+            return (
+                (orth(rows.T / np.maximum(np.linalg.norm(rows, axis=1), TINY)) ** 2).sum(axis=1) if rows.size else 0.0
+            )
+
+        own = [np.zeros(span.stop - span.start) + diagonal(local[:, span]) for span in self.series.spans]
+        return np.concatenate(own) + diagonal(self.sensitivities(parameters, found[1]))
 
 
 def least_squares(objective: PredictionErrors) -> tuple[Array, Array, float, float]:

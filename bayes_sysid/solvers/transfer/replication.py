@@ -9,7 +9,7 @@ from bayes_sysid.support.types import Array
 
 
 def replicate(marginal: Marginal, at: Arguments, lagged_output: slice | None, rng: np.random.Generator) -> Array:
-    """The scored samples, with fresh coefficients. `lagged_output` is where A lies among the shared ones, if it does."""
+    """The scored samples, with fresh coefficients. `lagged_output` is A's place among the shared ones, if any."""
     series = marginal.series
     design = marginal.design
     local, shared = (factor(np.diag(prior) if prior.ndim == 1 else prior) for prior in (at.local, at.shared))
@@ -22,7 +22,9 @@ def replicate(marginal: Marginal, at: Arguments, lagged_output: slice | None, rn
     rows = marginal.rows(at)[:-1]
 
     def combined(chosen: Array) -> Array:
-        return np.hstack([own[chosen] @ rows[chosen, span] for own, span in zip(coefficients, series.spans, strict=True)])
+        return np.hstack(
+            [own[chosen] @ rows[chosen, span] for own, span in zip(coefficients, series.spans, strict=True)]
+        )
 
     weights = series.weights if at.weights is None else at.weights
     shocks = at.std * rng.standard_normal(len(series)) / np.sqrt(1.0 if weights is None else weights)

@@ -9,11 +9,10 @@ from scipy import special, stats
 
 import bayes_sysid as bs
 from bayes_sysid.inference.pymc import nuts
-from bayes_sysid.inference.pymc.declaration import target_of
-from bayes_sysid.inference.pymc.operation import LogLikelihood
+from bayes_sysid.inference.pymc.operation import LogLikelihood, Target
 from bayes_sysid.kernels import TC
 from bayes_sysid.noise import StudentT, White
-from tests.plants import dense_posterior, lagged, record
+from tests.plants import dense_posterior, hypotheses_of, lagged, record
 
 DATA = record(samples=80)
 MODEL = bs.FIR(nb=20, nk=1, offset=False)
@@ -64,7 +63,7 @@ def test_prior_predictive_has_the_marginal_covariance():
 
 
 def test_gradient_of_the_operation():
-    target = target_of(bs.BJ(nb=2, nc=1, nd=1, nf=2, nk=1).plans([DATA])[0])
+    target = Target(hypotheses_of(bs.BJ(nb=2, nc=1, nd=1, nf=2, nk=1), DATA))
     point = np.linspace(0.2, 0.6, target.size)
     pytensor.gradient.verify_grad(lambda x: LogLikelihood()(target.handle, x)[0], [point], rng=np.random.default_rng(0))
     assert LogLikelihood()(target.handle, point)[0].eval(mode="NUMBA") == pytest.approx(target.gradient(point)[0])

@@ -1,0 +1,128 @@
+"""The chains over sums of modes, against dense formulas, their prior, and the problem that NUTS samples."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import linalg, signal, special, stats
+from statsmodels.tsa.arima_process import arma_acovf
+
+import bayes_sysid as bs
+from bayes_sysid import priors
+from bayes_sysid.inference import tempering
+from bayes_sysid.inference.space import Space
+from bayes_sysid.noise import ARMA, Drift, White
+from bayes_sysid.problems.modal import sections
+from bayes_sysid.problems.modal.chains import ModalChains
+from bayes_sysid.problems.modal.fixed import ModalProblem, values_of
+from bayes_sysid.problems.transfer.structure import Structure
+from bayes_sysid.solvers.modal import likelihood
+from bayes_sysid.solvers.modal.state import INPUT, MODE, NOISE, State
+from tests.plants import lagged, record, series_of
+
+REAL = special.expit(1.0)
+PAIR = special.expit(2.0) * np.exp(1j * np.pi * special.expit(-1.0))
+STATE = State(
+    np.array([(1, 0, 1.0, 0, 0.3, 0), (0, 0, 0, 0, 0, 0), (2, 0, 2.0, -1.0, -0.5, 0)], MODE),
+    np.array([(3, 0.2, -1.0)], INPUT),
+    np.array([(-1.0, 0.5, 1, 1, 0)], NOISE),
+    np.array([-1.5]),
+    np.array([0.8]),
+)
+SINE = np.sin(0.4 * np.arange(-300, 100))
+
+
+def chains_of(data, **options):
+    family, series = series_of(bs.Modes(**options), data)
+    return ModalChains(series, family.choices(series), {}, family.noise, family.offset)
+
+
+def log_likelihood(chains, state):
+    return likelihood.solve(chains.record, state, likelihood.prepare(chains.record, state), 1.0).log_likelihood
+
+
+def test_the_likelihood_against_the_dense_formula():
+    chains = chains_of(record(samples=60, running=True, gaps=0.15))
+    own, lags = chains.record, np.arange(57)
+    pulses = np.column_stack([REAL**lags, (PAIR**lags).real, (PAIR**lags).imag])
+    driven, free = lagged(own.inputs[0], 57, 3) @ pulses, linalg.block_diag(np.eye(3), pulses)
+    energies = np.exp(-1.0 + np.array([0.3, -0.5, -0.5])) * (1 - np.abs([REAL, PAIR, PAIR]) ** 2)
+    noise = linalg.toeplitz(arma_acovf([1, np.tanh(-0.75)], [1, np.tanh(0.4)], 60, sigma2=np.exp(-2)))
+    total = driven * energies @ driven.T + np.exp(-1) * free @ free.T + 100 + noise
+    expected = stats.multivariate_normal(cov=total[np.ix_(own.observed, own.observed)]).logpdf(own.y[own.observed])
+    assert log_likelihood(chains, STATE) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_mode_is_driven_by_the_past_of_a_sine():
+    chains = chains_of(bs.Data(u=SINE[300:], y=record(samples=100).y), offset=False)
+    state = STATE._replace(noise=np.array([(0, -30.0, 0, 0, 0)], NOISE))
+    expected = signal.lfilter([0, 0, 0, 1], [1, -PAIR], SINE / chains.series.input_scale)[300:]
+    rows = likelihood.prepare(chains.record, state).rows
+    np.testing.assert_allclose(rows[8:10], [expected.real, expected.imag], atol=1e-5)
+
+
+RECORDS = {
+    "at rest": (record(samples=60), {"offset": False}),
+    "gaps": (record(samples=60, running=True, gaps=0.15), {}),
+    "experiments": ([record(0, 40, running=True), record(1, 30)], {"offset": "each"}),
+    "sine": (bs.Data(u=SINE[300:], y=record(samples=100).y), {}),
+    "drift": (record(samples=60, running=True), {"noise": ARMA(1, 1, integrated=True)}),
+}
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_the_problem_with_a_gradient_is_the_same_model(name):
+    data, options = RECORDS[name]
+    options = {"noise": ARMA(1, 1)} | options
+    chains, (family, series) = chains_of(data, **options), series_of(bs.Modes(**options), data)
+    structure = Structure(series, (3,), (), (), nc=1, nd=1)
+    problem = ModalProblem(structure, family.noise, family.naming, family.offset, ((False, True),))
+    std = np.exp(-1) * series.output_scale
+    values = values_of([STATE.modes[[0, 2]]], STATE.inputs) | {"noise_std": std, "transient_std": std * np.exp(0.5)}
+    values |= {"D_reflection": np.tanh(STATE.d / 2), "C_reflection": np.tanh(STATE.c / 2)}
+    expected = log_likelihood(chains, STATE) - series.samples * np.log(series.output_scale)
+    assert problem.evaluate(values)[0] == pytest.approx(expected, abs=1e-5)
+    for space in (Space(problem), Space(problem.exact(marginalize=False))):
+        point, steps = space.position(values) + 0.1, 1e-5 * np.eye(space.size)
+        slopes = [(space.log_density(point + h)[0] - space.log_density(point - h)[0]) / 2e-5 for h in steps]
+        np.testing.assert_allclose(space.gradient(point)[1], slopes, rtol=1e-4, atol=1e-4)
+
+
+def test_pymc_declares_the_same_prior_on_the_poles():
+    point, poles = np.array([0.3, 1.0, -2.0, 4.0, 0.5]), priors.modes.Poles(2)
+    with pm.Model(coords={"logit": range(5)}) as model:
+        poles.declare(priors.Scope("poles", ("logit",), {}, None))
+    found = model.compile_logp(mode="FAST_COMPILE")({"poles_pace": point[0], "poles_logits": point[1:].reshape(2, 2)})
+    assert found == pytest.approx(poles.evaluate(point)[1])
+
+
+def without_data(steps, **options):
+    chains, rng = chains_of(record(samples=20), **options), np.random.default_rng(0)
+    chains.record = chains.record._replace(scored=np.zeros(20, bool))
+    return chains, chains.advance(chains.draw(rng), 1.0, steps, rng, keep=20_000).kept
+
+
+def test_without_data_the_chain_draws_its_prior():
+    """Any error in a jump's acceptance ratio would shift these."""
+    chains, kept = without_data(1_500_000)
+    odds = 0.95 ** np.arange(1, 13)
+    assert sections.counts(kept).mean() == pytest.approx(odds @ np.arange(1, 13) / odds.sum(), abs=0.25)
+    assert kept.modes["order"].sum() / sections.counts(kept).sum() == pytest.approx(1.5, abs=0.01)
+    np.testing.assert_allclose(np.bincount(kept.inputs["delay"][:, 0]) / 20_000, chains.beliefs.delays[0], atol=0.025)
+    white = [np.mean(kept.noise[order] == 0) for order in ("nd", "nc")]
+    np.testing.assert_allclose(white, [1 / 1.6496, 1 / 1.56], atol=0.03)
+
+
+def test_what_is_given_stays_and_a_users_prior_on_the_noise_is_drawn():
+    chains, kept = without_data(400_000, count=2, nk=7, noise=Drift(White(std=pm.HalfNormal.dist(3))))
+    assert {*sections.counts(kept).ravel()} == {2} and {*kept.inputs["delay"].ravel()} == {7}
+    assert {*kept.noise["nc"].ravel()} == {1} and not kept.noise["nd"].any()
+    levels = [0.1, 0.5, 0.9]
+    found = stats.halfnorm.cdf(np.quantile(chains.noise_stds(kept), levels), scale=3)
+    np.testing.assert_allclose(found, levels, atol=0.04)
+
+
+def test_the_evidence_against_plain_monte_carlo():
+    chains, rng = chains_of(record(samples=16, std=1.5), offset=False), np.random.default_rng(0)
+    logs = [log_likelihood(chains, chains.draw(rng)) for _ in range(20_000)]
+    found = tempering.collect(chains, tempering.anneal(chains), 2000).log_evidence
+    assert found == pytest.approx(special.logsumexp(logs) - np.log(20_000), abs=1.0)
