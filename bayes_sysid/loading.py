@@ -3,12 +3,11 @@
 from bayes_sysid import storage
 from bayes_sysid.models.fir import FIR
 from bayes_sysid.models.modes import Modes
-from bayes_sysid.models.named import AR, ARMA, ARMAX, ARX, BJ, OE
-from bayes_sysid.models.polynomial import Polynomial
+from bayes_sysid.models.polynomial import AR, ARMA, ARMAX, ARX, BJ, OE, Polynomial
 from bayes_sysid.models.statespace import StateSpace
 from bayes_sysid.result import Posterior
 from bayes_sysid.selection.identify import Identify
-from bayes_sysid.support.files import PathLike
+from bayes_sysid.support import PathLike
 
 _MODELS = (AR, ARMA, ARMAX, ARX, BJ, FIR, OE, Identify, Modes, Polynomial, StateSpace)
 
@@ -16,14 +15,7 @@ _MODELS = (AR, ARMA, ARMAX, ARX, BJ, FIR, OE, Identify, Modes, Polynomial, State
 def load(path: PathLike) -> Posterior:
     """Read a posterior that `Posterior.save` wrote. No code from the file is run, and the file is not kept open.
 
-    Parameters
-    ----------
-    path : str or path
-
-    Returns
-    -------
-    Posterior
-        It gives the same responses, predictions, summary and validation as the one that was saved.
+    It gives the same responses, predictions, summary and validation as the one that was saved.
 
     Raises
     ------

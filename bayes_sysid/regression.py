@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError, limits
 
 __all__ = ["Regression", "blue", "instrumental_variables", "least_squares", "weighted_least_squares"]
 
@@ -67,10 +65,6 @@ def least_squares(regressors: Any, y: Any, *, noise_covariance: Any = "white", m
     method : {"qr", "svd"}, default "qr"
         The factorisation. Neither forms the normal equations.
 
-    Returns
-    -------
-    Regression
-
     Examples
     --------
     >>> bs.regression.least_squares([[1, 0], [1, 1], [1, 2], [1, 3]], [1.1, 2.9, 4.9, 7.1])
@@ -95,10 +89,6 @@ def weighted_least_squares(regressors: Any, y: Any, weights: Any, *, noise_covar
     noise_covariance : {"robust", "white"}, float, or array_like of shape (samples,) or (samples, samples)
         As in `least_squares`. The default holds for any uncorrelated noise.
 
-    Returns
-    -------
-    Regression
-
     Examples
     --------
     >>> bs.regression.weighted_least_squares(np.ones(3), [1, 5, 99], [3, 1, 0], noise_covariance=1.0)
@@ -121,10 +111,6 @@ def blue(regressors: Any, y: Any, noise_covariance: Any) -> Regression:
     y : array_like, shape (samples,)
     noise_covariance : float, or array_like of shape (samples,) or (samples, samples)
         In the units of `y` squared. It may be singular: what is free of noise is then fitted exactly.
-
-    Returns
-    -------
-    Regression
 
     Examples
     --------
@@ -160,10 +146,6 @@ def instrumental_variables(regressors: Any, y: Any, instruments: Any, *, noise_c
         least squares.
     noise_covariance : {"white", "robust"}, float, or array_like of shape (samples,) or (samples, samples)
         As in `least_squares`. The covariance of the estimate is asymptotic.
-
-    Returns
-    -------
-    Regression
 
     Examples
     --------

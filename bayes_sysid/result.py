@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,14 +19,7 @@ from bayes_sysid.posterior.response import Layout
 from bayes_sysid.posterior.simulation import replicate
 from bayes_sysid.posterior.validation import HORIZONS, Validation
 from bayes_sysid.solvers import residuals
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import ModelWarning, warn
-from bayes_sysid.support.text import Text, printable
-from bayes_sysid.support.threads import one_blas_thread
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import xarray as xr
+from bayes_sysid.support import ModelWarning, Text, limits, one_blas_thread, pd, printable, warn, xr
 
 
 class Posterior(Analysis):
@@ -126,8 +119,6 @@ class Posterior(Analysis):
     @property
     def outliers(self) -> pd.DataFrame:
         """The samples that Student-t noise discounts, with their weights: those four robust standard deviations out."""
-        import pandas as pd
-
         weights = self._table("weights", "noise=bs.noise.StudentT()").values
         data = self.contents.data
         output, row = np.nonzero(np.array([residuals.discounted(own) for own in weights]))
@@ -136,16 +127,12 @@ class Posterior(Analysis):
             "sample": np.concatenate([np.arange(len(record)) for record in data]),
             "time": np.concatenate([record.time for record in data]),
         }
-        found = {name: values[row] for name, values in places.items()}
-        return pd.DataFrame(
-            {"output": np.array(self.channels.outputs)[output], **found, "weight": weights[output, row]}
-        )
+        found = {"output": np.array(self.channels.outputs)[output]} | {name: at[row] for name, at in places.items()}
+        return pd.DataFrame(found).assign(weight=weights[output, row])
 
     @property
     def candidates(self) -> pd.DataFrame:
         """What `identify` tried, best first for each output: its weight, log evidence, order, status and model."""
-        import pandas as pd
-
         if not self.contents.info.candidates:
             raise AttributeError("Only the result of identify has candidates.")
         return pd.DataFrame(list(self.contents.info.candidates)).drop(columns="rank").assign(model=self.contents.models)
@@ -159,10 +146,9 @@ class Posterior(Analysis):
         horizons : sequence of int
             For the prediction fits, in samples.
         """
-        records = as_experiments(data)
         horizons = [limits.whole_number("A horizon", horizon, 1, limits.HORIZON) for horizon in np.ravel(horizons)]
         with one_blas_thread():
-            return Validation(self, records, horizons)
+            return Validation(self, as_experiments(data), horizons)
 
     def summary(self, prob: float = 0.95) -> Text:
         """The model's equation, parameters and checks as text, with intervals of probability `prob`.
@@ -194,10 +180,7 @@ class Posterior(Analysis):
         count = limits.whole_number("draws", draws, 1, self.contents.draws)
         picks = (self._systems.take(np.array([row])) for row in np.arange(count) * self.contents.draws // count)
         ordered = (sorted(pick.components, key=lambda component: component.outputs[0]) for pick in picks)
-        return [
-            export.as_control([component.ensemble for component in components], self.channels.dt)
-            for components in ordered
-        ]
+        return [export.as_control([each.ensemble for each in components], self.channels.dt) for components in ordered]
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the whole posterior to one netCDF file, which `load` and ArviZ open. Returns the path.

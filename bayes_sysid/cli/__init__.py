@@ -8,18 +8,10 @@ from contextlib import ExitStack
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command.
+    """Run the command with the words after ``bayes-sysid``, by default those of this process.
 
-    Parameters
-    ----------
-    argv : sequence of str, optional
-        The words after ``bayes-sysid``. By default those of this process.
-
-    Returns
-    -------
-    int
-        The exit status: 0, 1 for a file or data that cannot serve, 2 for wrong options, 130 after Ctrl-C, or 143
-        after SIGTERM.
+    Returns the exit status: 0, 1 for a file or data that cannot serve, 2 for wrong options, 130 after Ctrl-C, or 143
+    after SIGTERM.
 
     Examples
     --------

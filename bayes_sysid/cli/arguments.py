@@ -93,13 +93,12 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model", about).add_argument
     models = ["auto", "fir", "oe", "arx", "armax", "bj", "ss"]
     add("--model", choices=models, default="auto", type=str.lower, help="auto, the default, averages over many models")
-    each: dict[str, Any] = {"type": int, "nargs": "+", "metavar": "N"}
     add("--na", type=int, metavar="N", help="order of A (arx, armax)")
     add("--nb", type=_count(1), nargs="+", metavar="N", help="coefficients of B, for all inputs or for each")
     add("--nc", type=int, metavar="N", help="order of C (armax, bj, --noise arma)")
     add("--nd", type=int, metavar="N", help="order of D (bj, --noise arma)")
-    add("--nf", **each, help="order of F (oe, bj)")
-    add("--nk", **each, help="delay in samples: the lag of B's first coefficient")
+    add("--nf", type=int, nargs="+", metavar="N", help="order of F (oe, bj)")
+    add("--nk", type=int, nargs="+", metavar="N", help="delay in samples: the lag of B's first coefficient")
     add("--order", type=int, metavar="N", help="number of states (ss)")
     add("--kernel", metavar="NAME", help="the prior on B: TC, DC, SS, DI, Oscillating, ..., or a sum such as TC+DC")
     noises = ["white", "student-t", "arma", "arma-t", "drift"]

@@ -10,7 +10,7 @@ from typing import Any
 import bayes_sysid as bs
 from bayes_sysid.cli.messages import UsageError
 from bayes_sysid.kernels import as_kernel
-from bayes_sysid.support.errors import as_note
+from bayes_sysid.support import as_note
 
 READER = ("sheet", "decimal", "dayfirst", "time_format", "encoding")
 DATA = ("input", "output", "time", "dt", "u_before", "resample", *READER)

@@ -12,21 +12,20 @@ from typing import Any
 import numpy as np
 
 import bayes_sysid as bs
-from bayes_sysid.cli.arguments import build_parser
-from bayes_sysid.cli.messages import Warner, complain
 from bayes_sysid.cli import choices, outputs
-from bayes_sysid.cli.messages import UsageError, for_the_shell, say
+from bayes_sysid.cli.arguments import build_parser
+from bayes_sysid.cli.messages import UsageError, Warner, complain, for_the_shell, say
 from bayes_sysid.data.channels import Channels
+from bayes_sysid.posterior.summary import summarise
 from bayes_sysid.report import wording
 from bayes_sysid.report.figures import write_overview
-from bayes_sysid.support.errors import as_note, warn
+from bayes_sysid.support import as_note, warn
 from bayes_sysid.support.versions import versions
 
 _FEWEST_HELD_OUT = 3  # samples, which a validation needs
 
 
 def run(argv: Sequence[str] | None) -> int:
-    """Returns the exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # not every terminal has ° and →
             stream.reconfigure(errors="backslashreplace")
@@ -111,7 +110,7 @@ def _present(
     heading = f"on {'held-out' if test else 'the fitted'} data"
     scores = wording.scores(validation.to_dataframe(), f"Validation {heading}, {wording.extent(records)}")
     verdict = " ".join(map(for_the_shell, validation.sentences))
-    _say(options, wording.overview(post, options.prob), *grids, f"{scores.as_text()}\n{verdict}", remark)
+    _say(options, summarise(post, [], options.prob), *grids, f"{scores.as_text()}\n{verdict}", remark)
     band = {"prob": options.prob, "simultaneous": options.simultaneous}
     figure = None if options.no_figure else options.figure or outputs.unused_name(options.stem)
     if figure:
@@ -127,17 +126,16 @@ def _present(
 
 def _figures(post: bs.Posterior, pairs: wording.Pairs, validation: bs.Validation, held_out: bool, prob: float) -> Any:
     info = post.contents.info
-    channels = post.channels
     mends = [note for record in post.contents.data for note in record.notes]
     return {
         "model": str(post.model),
         "method": info.method,
         "settings": info.settings,
-        "inputs": channels.inputs,
-        "outputs": channels.outputs,
+        "inputs": post.channels.inputs,
+        "outputs": post.channels.outputs,
         "samples": sum(map(len, post.contents.data)),
-        "dt": channels.dt,
-        "time_unit": channels.time_unit,
+        "dt": post.channels.dt,
+        "time_unit": post.channels.time_unit,
         "prob": prob,
         "characteristics": [
             {"output": output, "input": source, **row}

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import Any, TextIO
 
-from bayes_sysid.support.errors import as_note
+from bayes_sysid.support import as_note
 
 _REMEDIES = {
     "ambiguous_date": "Pass --dayfirst or --no-dayfirst.",

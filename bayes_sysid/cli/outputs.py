@@ -13,7 +13,7 @@ import numpy as np
 
 from bayes_sysid.cli.messages import UsageError, say
 from bayes_sysid.posterior.response import Response
-from bayes_sysid.support.files import writable, write_text
+from bayes_sysid.support import writable, write_text
 
 _PICTURES = (".png", ".svg", ".pdf")
 

@@ -4,10 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError, Note, limits
 
 _JITTER = 0.75  # periods: a step that is further off is nearly double, so a sample is lost
 
@@ -25,10 +22,14 @@ def as_signals(given: Any, symbol: str, most: int) -> tuple[Array, tuple[str, ..
         raise DataError(Note("too_many_columns", f"{symbol} has {shape[1]} columns, and the limit is {most}.", remedy))
     values = _as_floats(given, symbol).reshape(shape[0], -1)
     values.flags.writeable = False
-    names = _names(given, symbol, shape)
+    if len(shape) == 1:
+        name = getattr(given, "name", None)
+        return values, (name if isinstance(name, str) else symbol,), False
+    columns = getattr(given, "columns", [None] * shape[1])
+    names = tuple(name if isinstance(name, str) else f"{symbol}{i + 1}" for i, name in enumerate(columns))
     if len(set(names)) < len(names):
         raise DataError(f"Two columns of {symbol} share a name: {list(names)}. Rename one.")
-    return values, names, len(shape) == 2
+    return values, names, True
 
 
 def _as_floats(given: Any, symbol: str) -> Array:
@@ -43,14 +44,6 @@ def _as_floats(given: Any, symbol: str) -> Array:
         return np.array(given, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise DataError(f"{symbol} holds something that is not a number ({error}). Use NaN for a gap.") from None
-
-
-def _names(given: Any, symbol: str, shape: tuple[int, ...]) -> tuple[str, ...]:
-    if len(shape) == 1:
-        name = getattr(given, "name", None)
-        return (name if isinstance(name, str) else symbol,)
-    columns = getattr(given, "columns", [None] * shape[1])
-    return tuple(name if isinstance(name, str) else f"{symbol}{i + 1}" for i, name in enumerate(columns))
 
 
 def check_values(values: Array, names: tuple[str, ...], gaps_allowed: bool) -> None:

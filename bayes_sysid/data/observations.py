@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 SEARCHED = 20_000
 """Samples of a long record that serve to find delays, orders and starting points, and to test the residuals."""
@@ -24,8 +24,7 @@ _SPIKE_WEIGHT = 1e-4  # as if it were this share of an ordinary sample's energy
 
 
 class Sensor(NamedTuple):
-    resolution: float = 0.0
-    """The step between its readings, if they often repeat."""
+    resolution: float = 0.0  # the step between its readings, if they often repeat
     rounding: float = 0.0
     """The standard deviation of its rounding, if the output is a staircase of its steps. A quiet staircase can be
     fitted exactly, which would pass for a record without noise."""
@@ -53,16 +52,13 @@ def robust_std(values: Array) -> float:
 class Observations:
     """One output of all experiments, end to end. Every likelihood reads these masks and weights."""
 
-    y: Array
-    """(samples,), less `output_origin`, and zero where it is missing."""
+    y: Array  # (samples,), less `output_origin`, and zero where it is missing
     observed: Array
-    scored: Array
-    """The observed samples that count in the likelihood. The others, history, are only conditioned on."""
+    scored: Array  # the observed samples that count in the likelihood. The others, history, are only conditioned on
     output_origin: float = 0.0
     output_scale: float = 1.0
     sensor: Sensor = Sensor()  # noqa: RUF009
-    weights: Array | None = None
-    """Relative precision of each innovation."""
+    weights: Array | None = None  # relative precision of each innovation
     mixing: Array | None = None
     """(samples, samples): the inverse Cholesky factor of a known covariance, zero at samples that are not scored."""
 

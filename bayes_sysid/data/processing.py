@@ -9,11 +9,9 @@ from functools import partial
 from numbers import Real
 
 import numpy as np
+import scipy
 
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError, Note, limits
 
 type _Filter = Callable[[Array], Array]
 
@@ -54,21 +52,17 @@ def decimate(u: Array, y: Array, factor: int, u_before: Array | None) -> tuple[A
 
 def _anti_aliasing(factor: int, delay: float) -> _Filter:
     """A Kaiser-windowed sinc, centred `delay` old samples past the middle of its span."""
-    from scipy.signal import oaconvolve
-
     lag = (np.arange(_SPAN * factor + 1) - delay) / factor - _SPAN / 2
     inside = 1 - (lag / (_SPAN / 2 - 0.25)) ** 2
     # A cut at the new Nyquist frequency itself keeps white noise nearly white.
     taps = np.sinc(lag) * np.i0(_KAISER * np.sqrt(inside.clip(0))) * (inside >= 0)
-    return lambda signal: oaconvolve(signal, taps / taps.sum())[: len(signal)]
+    return lambda signal: scipy.signal.oaconvolve(signal, taps / taps.sum())[: len(signal)]
 
 
 def band_pass(
     u: Array, y: Array, dt: float, low: float | None, high: float | None, order: int, u_before: Array | None
 ) -> tuple[Array, Array, Array | None]:
     """Keep the band from `low` to `high` with a Butterworth filter. Returns the new u, y and u_before."""
-    from scipy.signal import butter, sosfilt
-
     edges = [edge for edge in (low, high) if edge is not None]
     nyquist = np.pi / dt
     if not edges or not all(isinstance(edge, Real) for edge in edges) or not (np.diff([0, *edges, nyquist]) > 0).all():
@@ -78,10 +72,10 @@ def band_pass(
         )
     kind = "lowpass" if low is None else "highpass" if high is None else "bandpass"
     order = limits.whole_number("order", order, 1, 10)
-    sections = butter(order, np.squeeze(edges) / nyquist, kind, output="sos")
+    sections = scipy.signal.butter(order, np.squeeze(edges) / nyquist, kind, output="sos")
     gain = float(low is None)
     swing = int(min(nyquist / edges[-1], len(y)))
-    apply = partial(sosfilt, sections)
+    apply = partial(scipy.signal.sosfilt, sections)
     start = swing if high else 1
     new_y = np.where(np.isnan(y), np.nan, _filter_outputs(apply, gain, y, start, swing))
     return _from_rest(apply, gain, u, u_before, start), new_y, None if u_before is None else gain * u_before
@@ -100,8 +94,6 @@ def _from_rest(apply: _Filter, gain: float, signals: Array, levels: Array | None
 
 def _filter_outputs(apply: _Filter, gain: float, y: Array, start: int, swing: int) -> Array:
     """Bridges the gaps that are short beside `swing`, the samples in half a period at the filter's corner."""
-    from scipy.signal import oaconvolve
-
     new_y = np.full_like(y, np.nan)
     samples = np.arange(len(y))
     for index, signal in enumerate(y.T):
@@ -113,7 +105,7 @@ def _filter_outputs(apply: _Filter, gain: float, y: Array, start: int, swing: in
         long = np.isnan(signal) & (gaps[np.searchsorted(known, samples)] > swing // 2)
         if long.any():
             weight = np.abs(apply((samples == 0).astype(float)))
-            share = oaconvolve(long, weight / weight.sum())[: len(y)]
+            share = scipy.signal.oaconvolve(long, weight / weight.sum())[: len(y)]
             # A gap at the start also stands in for all the time before it.
             share += long[0] * (1 - np.cumsum(weight) / weight.sum())
             new_y[share > _TAINT, index] = np.nan

@@ -13,11 +13,7 @@ import numpy as np
 from bayes_sysid.data import checks, processing
 from bayes_sysid.data.channels import UNNAMED_TIME, Channels
 from bayes_sysid.data.past import Past
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.text import printable
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError, Note, limits, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -180,16 +176,9 @@ class Data:
         return self._part(_u=self._u[:end], _y=self._y[:end], _first=self._first + start)
 
     def split(self, fraction: float = 0.7) -> tuple[Data, Data]:
-        """Cut the record in two, in time order. The second part keeps the first as its history.
+        """Cut the record into (train, test), in time order.
 
-        Parameters
-        ----------
-        fraction : float, default 0.7
-            Share of the samples in the first part.
-
-        Returns
-        -------
-        train, test : Data
+        The first part has the share `fraction` of the samples. The second keeps the first as its history.
         """
         if not 0 < fraction < 1:
             raise DataError(f"fraction must lie between 0 and 1, not {fraction!r}.")
@@ -208,10 +197,6 @@ class Data:
         ----------
         dt : float
             The new time between samples, a whole multiple of the present one.
-
-        Returns
-        -------
-        Data
 
         Examples
         --------
@@ -238,10 +223,6 @@ class Data:
         order : int, default 2
             Of each edge, from 1 to 10.
 
-        Returns
-        -------
-        Data
-
         Examples
         --------
         >>> bs.Data(u=np.ones(4), y=np.full(4, 350.0)).filter(low=0.1).y
@@ -261,10 +242,6 @@ class Data:
         degree : int, default 1
             From 0 to 5. 0 subtracts means and shifts `u_before` with them; any other makes the past unknown.
 
-        Returns
-        -------
-        Data
-
         Examples
         --------
         >>> bs.Data(y=[11.0, 10.0, 11.0, 14.0]).detrend().y
@@ -275,7 +252,7 @@ class Data:
 
     def plot(self) -> Figure:
         """Plot each output and input against time, and return the figure."""
-        from bayes_sysid.plots.signals import plot_signals
+        from bayes_sysid.plots.panels import plot_signals
 
         outputs = list(zip(self.output_names, self.outputs.T, strict=True))
         inputs = list(zip(self.input_names, self.inputs.T, strict=True))
@@ -298,15 +275,14 @@ type Experiments = Data | Sequence[Data]
 
 def as_experiments(data: Experiments) -> list[Data]:
     """One or several records as a list, checked to be of the same signals and sampling period."""
-    records = list(data) if isinstance(data, list | tuple) else [data]
+    records: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     if not records or not all(isinstance(record, Data) for record in records):
         raise DataError("Pass a Data object or a list of them, as in model.fit(bs.Data(u=u, y=y)).")
     if len(records) > limits.EXPERIMENTS:
         raise DataError(f"There are {len(records)} experiments, and the limit is {limits.EXPERIMENTS}.")
-    checked: list[Any] = records
-    for index, record in enumerate(checked[1:], 1):
-        check_same_channels(checked[0].channels, record.channels, f"Experiment {index}", "experiment 0")
-    return checked
+    for index, record in enumerate(records[1:], 1):
+        check_same_channels(records[0].channels, record.channels, f"Experiment {index}", "experiment 0")
+    return records
 
 
 def check_same_channels(expected: Channels, found: Channels, subject: str, reference: str) -> None:

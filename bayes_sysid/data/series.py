@@ -1,37 +1,32 @@
-"""One output and the inputs of all experiments, laid end to end as the solvers take them."""
+"""The outputs and inputs of all experiments, laid end to end as the solvers take them."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.observations import Observations, busiest
 from bayes_sysid.data.past import Past
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, limits
 
 _LEAD_IN = 4  # in lengths of an experiment: no response is sought that lasts longer
+_TRUSTED = 0.1  # of a typical weight; a sample below it is most likely an outlier
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Series(Observations):
     channels: Channels
-    output: int
-    """Its index among the channels."""
-    inputs: Array
-    """(inputs, samples), less the level of each experiment's past."""
+    output: int  # its index among the channels
+    inputs: Array  # (inputs, samples), less the level of each experiment's past
     input_origin: Array
     input_scale: Array
     pasts: tuple[Past, ...]
-    bounds: Array
-    """Where each experiment starts, and where the last ends."""
-    cache: dict[Any, Any] = field(default_factory=dict, init=False)
-    """For work on the samples that several models share."""
+    bounds: Array  # where each experiment starts, and where the last ends
+    cache: dict[Any, Any] = field(default_factory=dict, init=False)  # for work on the samples that several models share
 
     @property
     def name(self) -> str:
@@ -79,13 +74,13 @@ class Series(Observations):
         """(inputs, samples), less `input_origin`."""
         return self.inputs + self.along_time(self.levels)
 
-    def with_constant_past(self) -> Series:
+    def with_constant_past(self) -> Self:
         return replace(self, pasts=tuple(past.unknown() if past.moves else past for past in self.pasts))
 
-    def with_unknown_past(self) -> Series:
+    def with_unknown_past(self) -> Self:
         return replace(self, pasts=tuple(past.unknown() if past.settled else past for past in self.pasts))
 
-    def window(self, start: int, stop: int, lead: int = 0) -> Series:
+    def window(self, start: int, stop: int, lead: int = 0) -> Self:
         """Consecutive samples. Up to `lead` earlier ones of the same experiment come along, unscored."""
         if (start, stop) == (0, len(self)):
             return self
@@ -110,6 +105,97 @@ class Series(Observations):
         return busiest([self])
 
     @cached_property
-    def excerpt(self) -> Series:
+    def excerpt(self) -> Self:
         """The series itself if it is short, else a stretch in which the output moves much."""
         return self.window(self.searched.start, self.searched.stop)
+
+
+def delayed(inputs: Array, shifts: Sequence[int] | Array) -> Array:
+    """(inputs, samples) as (samples, inputs), each later by its shift, with zeros before."""
+    out = np.zeros(inputs.shape[::-1])
+    for index, shift in enumerate(shifts):
+        out[shift:, index] = inputs[index, : max(len(out) - shift, 0)]
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One experiment. Signals are (samples, channels), in units of their scales."""
+
+    rows: slice
+    u: Array
+    y: Array
+    observed: Array
+    scored: Array
+    level: Array  # the inputs that are assumed before it
+    settled: bool
+
+
+@dataclass(frozen=True, eq=False)
+class MultiSeries:
+    series: tuple[Series, ...]  # one for each output, with the same inputs
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    @property
+    def first(self) -> Series:
+        return self.series[0]
+
+    @cached_property
+    def scale(self) -> Array:
+        return np.array([each.output_scale for each in self.series])
+
+    @cached_property
+    def origin(self) -> Array:
+        return np.array([each.output_origin for each in self.series])
+
+    @cached_property
+    def scored(self) -> Array:
+        """(samples, outputs)."""
+        return np.column_stack([each.scored for each in self.series])
+
+    @cached_property
+    def samples(self) -> int:
+        """How many are scored, over all the outputs."""
+        return int(self.scored.sum())
+
+    @cached_property
+    def weights(self) -> Array:
+        """(samples, outputs)."""
+        return np.column_stack([np.ones(len(self)) if s.weights is None else s.weights for s in self.series])
+
+    def experiments(self, shifts: Sequence[int]) -> list[Experiment]:
+        first = self.first
+        y = np.column_stack([each.y for each in self.series]) / self.scale
+        observed = np.column_stack([each.observed for each in self.series])
+        found = []
+        for rows, level, settled in zip(first.spans, first.levels.T / first.input_scale, first.settled, strict=True):
+            u = delayed(first.inputs[:, rows], shifts) / first.input_scale + level
+            found.append(Experiment(rows, u, y[rows], observed[rows], self.scored[rows], level, settled))
+        return found
+
+    @property
+    def spike_weights(self) -> Array:
+        return np.concatenate([each.spike_weights for each in self.series])
+
+    def weighted(self, weights: Array) -> Self:
+        """With these weights, given output by output."""
+        rows = weights.reshape(len(self.series), -1)
+        return replace(self, series=tuple(each.weighted(row) for each, row in zip(self.series, rows, strict=True)))
+
+    def filled(self) -> Self:
+        """With straight lines across the gaps and across samples of little weight. Good for starting values only."""
+        kept = (self.weights >= _TRUSTED * np.median(self.weights, axis=0)).T
+        trusted = (
+            replace(each, observed=each.observed & keep, scored=each.scored & keep)
+            for each, keep in zip(self.series, kept, strict=True)
+        )
+        return replace(self, series=tuple(each.bridged() if each.observed.any() else each for each in trusted))
+
+    def excerpt(self, samples: int) -> Self:
+        """Itself if it is short, else a stretch in which every output moves much."""
+        rows = busiest(self.series, samples)
+        if rows.stop - rows.start == len(self):
+            return self
+        return replace(self, series=tuple(each.window(rows.start, rows.stop) for each in self.series))

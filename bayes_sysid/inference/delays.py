@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_sysid.inference.importance import normalised
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 type Delays = tuple[int, ...]
 
@@ -23,12 +23,9 @@ _RESOLVED = 8  # as many intervals across the plausible range show its shape
 class Reach(Enum):
     """Where a sweep looks."""
 
-    WIDE = auto()
-    """Over the whole range, and then closer and closer around the plausible."""
-    AROUND = auto()
-    """The same, from the best so far."""
-    UPHILL = auto()
-    """One sample at a time while that helps, for a score that is too dear for more."""
+    WIDE = auto()  # over the whole range, and then closer and closer around the plausible
+    AROUND = auto()  # the same, from the best so far
+    UPHILL = auto()  # one sample at a time while that helps, for a score that is too dear for more
 
 
 class _Entry(NamedTuple):
@@ -47,8 +44,7 @@ class DelayScan:
 
     best: Delays
     prior: Array
-    hints: Mapping[int, Sequence[int]]
-    """For each input whose delay is open, some that a quick regression suggests."""
+    hints: Mapping[int, Sequence[int]]  # for each input whose delay is open, some that a quick regression suggests
     lines: Mapping[int, Mapping[int, float]] = field(default_factory=dict)
     """For each of those, the log posterior of the delays that its last sweep tried."""
 

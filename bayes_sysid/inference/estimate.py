@@ -9,8 +9,7 @@ import numpy as np
 from bayes_sysid.inference.integral import Drawn
 from bayes_sysid.inference.reweighting import Reweighting
 from bayes_sysid.posterior.contents import Centre
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, Note
 
 
 class Minimiser(NamedTuple):
@@ -28,16 +27,11 @@ class Estimate:
     """Of one group of outputs."""
 
     names: list[str]
-    history: Array
-    """(iterations, 1 + parameters): the loss, and then the parameters."""
-    slopes: Array
-    """Of the parameters with respect to the coordinates in which the estimate is Gaussian."""
-    errors: Array
-    """(outputs, samples): the innovations, NaN where they are not scored."""
-    losses: Array
-    """(outputs,): their mean squares, after any prefilter."""
-    variances: Array
-    """(outputs,): of the innovations, without bias."""
+    history: Array  # (iterations, 1 + parameters): the loss, and then the parameters
+    slopes: Array  # of the parameters with respect to the coordinates in which the estimate is Gaussian
+    errors: Array  # (outputs, samples): the innovations, NaN where they are not scored
+    losses: Array  # (outputs,): their mean squares, after any prefilter
+    variances: Array  # (outputs,): of the innovations, without bias
     samples: float
     unknowns: float
     """For each output, as `samples` is: the parameters and initial states that were fitted, but for the noise's."""
@@ -46,12 +40,10 @@ class Estimate:
     converged: bool
     tails: Reweighting | None
     centre: Centre
-    draw: Callable[[Array, np.random.Generator], Drawn]
-    """Given (draws, parameters) steps away from the estimate."""
+    draw: Callable[[Array, np.random.Generator], Drawn]  # given (draws, parameters) steps away from the estimate
     notes: list[Note]
 
 
 class Estimates(NamedTuple):
     groups: list[Estimate]
-    root: Array
-    """Of the covariance of all their coordinates."""
+    root: Array  # of the covariance of all their coordinates

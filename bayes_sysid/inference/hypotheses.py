@@ -11,10 +11,9 @@ import numpy as np
 
 from bayes_sysid.inference.importance import NEGLIGIBLE, log_sum, normalised
 from bayes_sysid.inference.peaks import ROUGH, Peak, climb, find_peaks, rough_peak
-from bayes_sysid.inference.problem import Alternative, Problem, Shocks, Weights
+from bayes_sysid.inference.problem import Alternative, Problem, Space, Weights
 from bayes_sysid.inference.reweighting import Fit, Reweighting
-from bayes_sysid.inference.space import Space
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Values
 
 
 class Located(NamedTuple):
@@ -25,11 +24,9 @@ class Located(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Hypotheses:
-    alternatives: Sequence[Alternative]
-    """The likeliest first."""
+    alternatives: Sequence[Alternative]  # the likeliest first
     tails: Reweighting | None = None
-    is_screened: bool = False
-    """Whether every alternative is known to be plausible."""
+    is_screened: bool = False  # whether every alternative is known to be plausible
 
     def refuse_linked(self) -> None:
         self.alternatives[0].problem.refuse_linked()
@@ -91,30 +88,24 @@ class Ascent:
     """A `Search` that follows new weights with the peak of its likeliest alternative."""
 
     alternatives: Sequence[Alternative]
-    followed: tuple[Problem, Values] | None = None
-    root: Array | None = None
+    problem: Problem  # that of the likeliest, under the latest weights
+    peak: Peak | None = None  # once weights have been followed
 
     @cached_property
-    def _top(self) -> tuple[Problem, Values]:
-        problem, _, guesses = self.alternatives[0]
-        return self.followed or (problem, rough_peak(Space(problem), guesses))
-
-    @property
-    def shocks(self) -> Shocks:
-        return self.alternatives[0].problem.shocks
+    def values(self) -> Values:
+        space = Space(self.problem)
+        return space.values(self.peak.position) if self.peak else rough_peak(space, self.alternatives[0].guesses)
 
     def squares(self) -> Array:
-        problem, values = self._top
-        return problem.expected_squares(values)
+        return self.problem.expected_squares(self.values)
 
     def reweighted(self, weights: Weights) -> Ascent:
-        problem, values = self._top
-        space = Space(problem := problem.reweighted(weights))
-        peak = climb(space, space.position(values), self.root, rounds=1, tolerance=ROUGH)
-        return Ascent(self.alternatives, (problem, space.values(peak.position)), peak.root)
+        space = Space(problem := self.problem.reweighted(weights))
+        root = self.peak.root if self.peak else None
+        return Ascent(self.alternatives, problem, climb(space, space.position(self.values), root, 1, ROUGH))
 
     def under(self, tails: Reweighting | None) -> Sequence[Alternative]:
         if tails is None:
             return self.alternatives
         first, *others = (each._replace(problem=each.problem.reweighted(tails.gaussian)) for each in self.alternatives)
-        return [first._replace(guesses=[self._top[1], *first.guesses[1:]]) if self.followed else first, *others]
+        return [first._replace(guesses=[self.values, *first.guesses[1:]]) if self.peak else first, *others]

@@ -7,11 +7,10 @@ import numpy as np
 from scipy import special
 
 from bayes_sysid.inference.peaks import Peak
-from bayes_sysid.inference.space import Space
-from bayes_sysid.support.types import Array
+from bayes_sysid.inference.problem import Space
+from bayes_sysid.support import Array
 
-NEGLIGIBLE = 1e-3
-"""A share of the posterior that no band would show."""
+NEGLIGIBLE = 1e-3  # a share of the posterior that no band would show
 _TAILS = 8.0  # degrees of freedom of each Student-t proposal
 _ROUNDS = 6  # a posterior that needs more is better left to NUTS
 _EVEN_DIMENSIONS = 8  # in more, the first points of a Kronecker sequence lie along lines
@@ -43,8 +42,7 @@ class Particles(NamedTuple):
 
     positions: Array
     weights: Array
-    means: Array
-    """Of the integrated-out coefficients, at each point."""
+    means: Array  # of the integrated-out coefficients, at each point
     log_evidence: float
     effective: float
 

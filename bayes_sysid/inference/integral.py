@@ -1,4 +1,6 @@
-"""What integrating a model gives, whether by importance sampling or by Markov chains, and draws from it."""
+"""What integrating a model gives, and its usual form: weighted points with a Gaussian at each."""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -7,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_sysid.inference.hypotheses import Hypotheses
-from bayes_sysid.inference.problem import Problem
+from bayes_sysid.inference.importance import Particles, at_point, integrate, log_sum, normalised, resample
+from bayes_sysid.inference.problem import Problem, Space
 from bayes_sysid.inference.reweighting import Reweighting
 from bayes_sysid.posterior.contents import Centre, Table
 from bayes_sysid.posterior.systems.ensemble import Ensemble
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.progress import progress
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Lazy, Note, Values, factor, progress_bar
 
 _TIE_BREAK = 1e-10  # between draws, since Pareto smoothing cannot fit a tail of equal values
+_FEWEST_EFFECTIVE = 25  # with fewer, the log evidence is off by more than 0.2
+_ALLOTMENT = 0.75  # the power of its share by which an alternative gets points: a light one still needs its own weight
 
 
 def suffixes(groups: int) -> list[str]:
@@ -35,17 +38,14 @@ class Drawn(NamedTuple):
     outputs: Array
     systems: Ensemble
     variables: dict[str, Table]
-    pointwise: Callable[[], Array] | None = None
-    """Gives (draws, scored samples): the leave-one-out log likelihood."""
+    pointwise: Callable[[], Array] | None = None  # gives (draws, scored samples): the leave-one-out log likelihood
 
 
 class Case(NamedTuple):
     """One value of the choices that a model left open."""
 
-    arguments: dict[str, Any]
-    """Those of the model that fix it."""
-    share: float
-    """Of the posterior."""
+    arguments: dict[str, Any]  # those of the model that fix it
+    share: float  # of the posterior
     log_prior: float
     order: int
 
@@ -53,24 +53,17 @@ class Case(NamedTuple):
 class Integral(ABC):
     """The posterior of one group of outputs."""
 
+    hypotheses: Hypotheses  # alternatives with the same parameters, for the methods that need a gradient
     log_evidence: float
-    evidence_error: float = 0.0
-    """That of `log_evidence`, where it is large enough to change a ranking."""
+    evidence_error: float = 0.0  # that of `log_evidence`, where it is large enough to change a ranking
     tails: Reweighting | None
     diagnostics: dict[str, float]
-    is_rough: bool = False
-    """Whether it failed its own check."""
-    has_pointwise: bool = False
-    """Whether its draws have a leave-one-out log likelihood."""
-
-    @property
-    @abstractmethod
-    def hypotheses(self) -> Hypotheses:
-        """Alternatives with the same parameters, for the methods that need a gradient."""
+    is_rough: bool = False  # whether it failed its own check
+    has_pointwise: bool = False  # whether its draws have a leave-one-out log likelihood
 
     @abstractmethod
     def points(self, count: int) -> list[Point]:
-        """That many draws of those parameters."""
+        """That many draws of the parameters of `hypotheses`."""
 
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
@@ -98,7 +91,7 @@ def draw_at(
     noise = tails.draw(edges[-1], rng) if tails else {}
     coefficients = []
     systems = []
-    for (problem, values, count), start in zip(progress("Drawing", points), edges, strict=False):
+    for (problem, values, count), start in zip(progress_bar("Drawing", points), edges, strict=False):
         mean, root = problem.conditional(values)
         coefficients.append(mean + rng.standard_normal((count, root.shape[1])) @ root.T)
         own = {name: drawn[start : start + count] for name, drawn in noise.items()}
@@ -115,9 +108,94 @@ def draw_at(
     def pointwise() -> Array:
         integrate = max(repeats) == 1  # else draws that share their hyperparameters would tie
         parts = []
-        for (problem, values, count), own in zip(progress("Leaving out", points), coefficients, strict=True):
+        for (problem, values, count), own in zip(progress_bar("Leaving out", points), coefficients, strict=True):
             terms = problem.leave_one_out(values, own, integrate)
             parts.append(np.broadcast_to(terms, (count, terms.shape[-1])))
         return np.concatenate(parts)[order] + np.linspace(0, _TIE_BREAK, len(order))[:, None]
 
     return Drawn(first.outputs, joined, variables, pointwise)
+
+
+class _Term(NamedTuple):
+    problem: Problem
+    space: Space
+    particles: Particles
+    log_prior: float = 0.0
+
+    def systems(self, coefficients: Array) -> Ensemble:
+        """For a linear problem, whose response no hyperparameter changes."""
+        position = self.particles.positions[self.particles.weights.argmax()]
+        return self.problem.systems(self.space.values(position), coefficients)
+
+    @property
+    def mean(self) -> Array:
+        return self.particles.weights @ self.particles.means
+
+    def covariance(self) -> Array:
+        """Of the coefficients: that of their means over the points, plus the mean of that at each."""
+        positions, weights, means, *_ = self.particles
+        gaps = (means - self.mean) * np.sqrt(weights)[:, None]
+        covariance = gaps.T @ gaps
+        for position, weight in zip(progress_bar("Adding up", positions), weights, strict=True):
+            root = self.problem.conditional(self.space.values(position))[1]
+            covariance += weight * root @ root.T
+        return covariance
+
+
+class Mixture(Integral):
+    def __init__(self, hypotheses: Hypotheses, terms: Sequence[_Term]) -> None:
+        self.hypotheses = hypotheses
+        self._terms = terms
+        logs = [term.log_prior + term.particles.log_evidence for term in terms]
+        self._shares = normalised(logs)
+        self.log_evidence = log_sum(logs) + hypotheses.correction
+        self.tails = hypotheses.tails
+        self.has_pointwise = self.tails is None  # fixed weights would vouch for their own samples
+        # The number of independent points that would be as accurate. It is infinite where nothing was sampled.
+        variance = self._shares**2 @ [1 / max(term.particles.effective, 1e-3) for term in terms]
+        self.diagnostics = {"effective_points": float(1 / variance)} if variance else {}
+        self.is_rough = bool(variance * _FEWEST_EFFECTIVE > 1)
+
+    @staticmethod
+    def integrated(hypotheses: Hypotheses) -> Mixture:
+        hypotheses.refuse_linked()
+        terms = []
+        for ((problem, log_prior, _), space, peaks), share in hypotheses.shares():
+            batch = max(int(problem.effort * share**_ALLOTMENT), 16 + 2 * space.size)
+            terms.append(_Term(problem, space, integrate(space, peaks, batch), log_prior))
+        return Mixture(hypotheses, terms)
+
+    @staticmethod
+    def at(hypotheses: Hypotheses, problem: Problem, values: Values) -> Mixture:
+        space = Space(problem)
+        return Mixture(hypotheses, [_Term(problem, space, at_point(space, space.position(values)))])
+
+    def points(self, count: int) -> list[Point]:
+        pairs = zip(self._shares, self._terms, strict=True)
+        weights = np.concatenate([share * term.particles.weights for share, term in pairs])
+        every = [(term, position) for term in self._terms for position in term.particles.positions]
+        chosen, repeats = np.unique(resample(weights, count), return_counts=True)
+        drawn = zip((every[index] for index in chosen), repeats, strict=True)
+        return [Point(term.problem, term.space.values(position), n) for (term, position), n in drawn]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Drawn:
+        return draw_at(self.points(count), rng, shuffle=True, tails=self.tails)
+
+    def notes(self) -> list[Note]:
+        problem, space, particles, _ = self._terms[int(self._shares.argmax())]
+        if len(particles.weights) == 1:
+            return problem.notes(space.values(particles.positions[0]))
+        problem, values = self.hypotheses.best
+        return problem.notes(values)
+
+    def centre(self) -> Centre | None:
+        if not self._terms[0].problem.is_linear:
+            return None
+
+        def deviations() -> Ensemble:
+            pairs = zip(self._shares, self._terms, strict=True)
+            found = [term.systems(factor(share * term.covariance()).T) for share, term in pairs]
+            return found[0].join(found)
+
+        means = [term.systems(term.mean[None]) for term in self._terms]
+        return Centre(self._terms[0].problem.outputs, means[0].join(means), self._shares, Lazy(deviations))

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
-from bayes_sysid.inference.space import Space
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.inference.problem import Space
+from bayes_sysid.support import Array, DataError, Values
 
 NO_LIKELIHOOD = "The model gives these data no finite likelihood. Check the scale of its priors and fixed values."
-ROUGH = 0.05
-"""A tolerance, in log density, that is enough to compare two peaks."""
+ROUGH = 0.05  # a tolerance, in log density, that is enough to compare two peaks
 _RIVAL = 8.0  # a start this far below the best may still lead to a higher peak
 _STARTS = 4  # more seldom found another peak
 _SAME = 2.0  # standard deviations within which two peaks are one; a start needs one more to be worth a climb
@@ -24,8 +23,7 @@ _STALLED = 50  # tolerances: a round that gains less has met rounding or a flat 
 class Peak(NamedTuple):
     position: Array
     height: float
-    root: Array
-    """Of the covariance."""
+    root: Array  # of the covariance
 
     @property
     def log_mass(self) -> float:
@@ -116,8 +114,6 @@ def climb(
 
 def _ascend(space: Space, start: _Point, basis: Array, tolerance: float) -> _Point:
     """The highest point that a short run of L-BFGS meets."""
-    from scipy.optimize import minimize
-
     best = start
 
     def cost(step: Array) -> tuple[float, Array]:
@@ -131,7 +127,7 @@ def _ascend(space: Space, start: _Point, basis: Array, tolerance: float) -> _Poi
 
     # Soon after these limits a fresh curvature helps more than further steps.
     options = {"maxiter": 40, "maxfun": 60, "maxls": 12, "gtol": np.sqrt(tolerance / space.size), "ftol": 1e-15}
-    minimize(cost, np.zeros(space.size), jac=True, method="L-BFGS-B", options=options)
+    scipy.optimize.minimize(cost, np.zeros(space.size), jac=True, method="L-BFGS-B", options=options)
     return best
 
 

@@ -12,13 +12,17 @@ from bayes_sysid import priors
 from bayes_sysid.noise import Innovations, StudentT
 from bayes_sysid.posterior.contents import Table
 from bayes_sysid.posterior.systems.ensemble import Ensemble
-from bayes_sysid.priors import Hyperparameter, Normal, Prior
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.priors import Density, Hyperparameter, Normal, Prior
+from bayes_sysid.support import Array, Note, Values
 
 NO_KERNEL = 'method="cv" chooses a kernel\'s hyperparameters: use it with FIR, or with ARX and its kernels.'
 _AFFORDABLE = 2_000_000  # points times samples, which takes a fraction of a second
 _MOST_POINTS = 600  # enough for a band's edges
+OVERFLOW = (FloatingPointError, np.linalg.LinAlgError)
+"""What a likelihood raises at a point so poor that its density counts as zero."""
+# A plain likelihood can rise for ever towards a bound, so a wall stands this far out: in prior spreads, and at least.
+_WALL = 6
+_NEAREST_WALL = 15
 
 
 def sampling_effort(samples: int) -> int:
@@ -29,8 +33,7 @@ def sampling_effort(samples: int) -> int:
 class Likelihood(ABC):
     """A log likelihood of named parameters. `values` hold the free ones, in the user's units."""
 
-    effort: int = 128
-    """How many points importance sampling should take at a time."""
+    effort: int = 128  # how many points importance sampling should take at a time
 
     def __init__(self) -> None:
         self.priors: dict[str, Prior] = {}
@@ -76,30 +79,24 @@ class Likelihood(ABC):
 class Weights(NamedTuple):
     """The Gaussian noise that stands for a heavy-tailed one."""
 
-    precisions: Array
-    """Of each innovation, output by output."""
-    std: float
-    """Zero leaves it to be estimated."""
+    precisions: Array  # of each innovation, output by output
+    std: float  # zero leaves it to be estimated
 
 
 class Shocks(NamedTuple):
     """What reweighting needs to know of a model's innovations."""
 
     noise: StudentT
-    scale: float = 1.0
-    """The output's, in the innovations' units."""
-    resolution: float = 0.0
-    """The sensor's step."""
-    memory: int = 0
-    """How many earlier samples the noise model mainly predicts from."""
+    scale: float = 1.0  # the output's, in the innovations' units
+    resolution: float = 0.0  # the sensor's step
+    memory: int = 0  # how many earlier samples the noise model mainly predicts from
 
 
 class Problem(Likelihood):
     """A model on one group of outputs, at one delay. Its linear Gaussian coefficients are integrated out."""
 
     outputs: Array
-    is_linear: bool = False
-    """Whether the response is linear in those coefficients and depends on nothing else."""
+    is_linear: bool = False  # whether the response is linear in those coefficients and depends on nothing else
     watched: tuple[str, ...] = ()
     """Those of its `variables` that show whether NUTS has mixed, in place of parameters that are not shown."""
 
@@ -168,16 +165,14 @@ class Moved[State](NamedTuple):
     state: State
     log_likelihood: Callable[[float], float]
     """For a power: the log of likelihood ** power, integrated over the coefficients."""
-    kept: State
-    """States from along the way, on a leading axis, with their coefficients drawn."""
+    kept: State  # states from along the way, on a leading axis, with their coefficients drawn
 
 
 class JumpProblem[State](ABC):
     """A model whose number of parameters is itself unknown, so that only a Markov chain can explore it."""
 
     samples: int
-    slack: float
-    """How far the log likelihood of a chain in the posterior's bulk may lie below that of another."""
+    slack: float  # how far the log likelihood of a chain in the posterior's bulk may lie below that of another
 
     @abstractmethod
     def draw(self, rng: np.random.Generator) -> State:
@@ -190,3 +185,82 @@ class JumpProblem[State](ABC):
     @abstractmethod
     def advance(self, state: State, power: float, steps: int, rng: np.random.Generator, keep: int = 0) -> Moved[State]:
         """Steps that leave prior × likelihood ** power invariant."""
+
+
+class Part(NamedTuple):
+    name: str
+    density: Density
+    place: int | slice
+
+
+def places(priors: dict[str, Prior]) -> tuple[dict[str, int | slice], int]:
+    """Where each parameter lies in one vector of them all, and that vector's length."""
+    found: dict[str, int | slice] = {}
+    size = 0
+    for name, prior in priors.items():
+        found[name] = slice(size, size + prior.shape[0]) if prior.shape else size
+        size += prior.shape[0] if prior.shape else 1
+    return found, size
+
+
+class Space:
+    """The posterior's density there or, without `with_prior`, the plain likelihood."""
+
+    def __init__(self, likelihood: Likelihood, with_prior: bool = True) -> None:
+        self.likelihood = likelihood
+        self._weight = float(with_prior)
+        found, self.size = places(likelihood.priors)
+        self.parts = [Part(name, likelihood.priors[name].density, place) for name, place in found.items()]
+        self.centre, self.spread = np.empty((2, self.size))
+        for _, density, place in self.parts:
+            self.centre[place] = density.centre
+            self.spread[place] = density.spread
+        self._wall = np.maximum(_WALL * self.spread, _NEAREST_WALL)
+
+    def values(self, position: Array) -> Values:
+        return self._evaluate(position)[0]
+
+    def _evaluate(self, position: Array) -> tuple[Values, float]:
+        values = {}
+        total = 0.0
+        for name, density, place in self.parts:
+            values[name], log_density = density.evaluate(position[place])
+            total += log_density
+        return values, total if self._weight else -0.5 * float((self._excess(position) ** 2).sum())
+
+    def _excess(self, position: Array) -> Array:
+        offset = position - self.centre
+        return offset - offset.clip(-self._wall, self._wall)
+
+    def position(self, values: Values) -> Array:
+        """Where a value is not given, or its prior does not allow it, the prior's centre."""
+        position = self.centre.copy()
+        for name, density, place in self.parts:
+            if name in values and np.shape(values[name]) == density.shape:
+                position[place] = density.position(values[name])
+        return np.where(np.isfinite(position), position, self.centre)
+
+    def height(self, values: Values) -> float:
+        return self.log_density(self.position(values))[0]
+
+    def log_density(self, position: Array) -> tuple[float, Array | None]:
+        """With the coefficients' mean; -inf where the arithmetic overflows."""
+        values, log_prior = self._evaluate(position)
+        try:
+            value, mean = self.likelihood.evaluate(values)
+        except OVERFLOW:
+            return -np.inf, None
+        return (value + log_prior, mean) if np.isfinite(value + log_prior) else (-np.inf, None)
+
+    def gradient(self, position: Array) -> tuple[float, Array]:
+        values, log_prior = self._evaluate(position)
+        gradient = np.zeros(self.size) if self._weight else -self._excess(position)
+        try:
+            value, bars = self.likelihood.gradient(values)
+        except OVERFLOW:
+            return -np.inf, np.zeros(self.size)
+        for name, density, place in self.parts:
+            gradient[place] += density.pullback(position[place], bars[name], self._weight)
+        if not np.isfinite(value + log_prior + gradient.sum()):
+            return -np.inf, np.zeros(self.size)
+        return value + log_prior, gradient

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import special
@@ -12,10 +12,9 @@ from scipy import special
 from bayes_sysid import noise, priors
 from bayes_sysid.inference.importance import Particles, integrate, resample
 from bayes_sysid.inference.peaks import climb
-from bayes_sysid.inference.problem import Likelihood, Shocks, Weights
-from bayes_sysid.inference.space import Space
+from bayes_sysid.inference.problem import Likelihood, Shocks, Space, Weights
 from bayes_sysid.solvers.residuals import discounted
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Values
 
 _SCOUTING = 5  # rounds, which show the outliers well enough to search again
 _ROUNDS = 25
@@ -30,7 +29,8 @@ class Fit(Protocol):
     """A Gaussian fit that can follow new weights: the one thing that `reweight` needs of any engine or method."""
 
     @property
-    def shocks(self) -> Shocks: ...
+    def problem(self) -> Any:
+        """Its ``shocks`` describe the innovations."""
 
     def squares(self) -> Array:
         """Each innovation's expected square, with no weight in it, and NaN where it is not scored."""
@@ -71,14 +71,11 @@ class _Spread(Likelihood):
 class Reweighting:
     """What the residuals say of Student-t noise."""
 
-    weights: Array
-    """Each innovation's expected precision, NaN where it is not scored."""
-    squares: Array
-    """Of the innovations, over `std` squared."""
+    weights: Array  # each innovation's expected precision, NaN where it is not scored
+    squares: Array  # of the innovations, over `std` squared
     std: float
     nu: float
-    space: Space
-    """Of those of `std` and `nu` that are free, with `particles` for their posterior."""
+    space: Space  # of those of `std` and `nu` that are free, with `particles` for their posterior
     particles: Particles
 
     @property
@@ -121,7 +118,7 @@ def reweight[F: Fit](fit: F, rounds: int = _ROUNDS) -> tuple[F, Reweighting]:
     A spike in the sensor is a regressor of the next few samples, and would pin the noise's colour at white. So the
     first rounds discount those with it, and any that then stand out themselves stay discounted with it.
     """
-    shocks = fit.shocks
+    shocks = fit.problem.shocks
     values: Values = {}
     weights = np.ones(1)
     for index in range(rounds + 1):
@@ -154,9 +151,10 @@ def _shadowed(weights: Array, memory: int, every: bool) -> Array:
 
 def heavy_tail_odds(fit: Fit) -> float:
     """The log Bayes factor of Student-t against Gaussian innovations, if they are those of this fit."""
+    squares = fit.squares()
 
     def log_mass(nu: float | None) -> float:
-        space = Space(spread := _Spread(fit.shocks._replace(noise=noise.StudentT(nu=nu)), fit.squares()))
+        space = Space(spread := _Spread(fit.problem.shocks._replace(noise=noise.StudentT(nu=nu)), squares))
         return climb(space, space.position({"noise_std": np.sqrt(np.nanmean(spread.squares))})).log_mass
 
     return log_mass(None) - log_mass(_GAUSSIAN)

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayes_sysid.inference.importance import log_sum, normalised, resample
 from bayes_sysid.inference.problem import JumpProblem, Moved
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 CHAINS = 8  # enough for resampling to drop those that are stuck
 _FROM_PRIOR = 300  # states among which the chains start; each costs one step
@@ -30,24 +30,19 @@ _TO_RETURN = 0.5
 class Chains(NamedTuple):
     states: list[Any]
     streams: list[np.random.Generator]
-    rng: np.random.Generator
-    """For resampling."""
-    log_weight: float = 0.0
-    """The log of the ratio of the integral at the present power to that at the first."""
+    rng: np.random.Generator  # for resampling
+    log_weight: float = 0.0  # the log of the ratio of the integral at the present power to that at the first
 
 
 class Annealed(NamedTuple):
     chains: Chains
-    opening: float
-    """The log integral at the first power."""
+    opening: float  # the log integral at the first power
 
 
 class Sampled(NamedTuple):
-    draws: list[Any]
-    """The states that each chain kept, chain after chain, in batches."""
+    draws: list[Any]  # the states that each chain kept, chain after chain, in batches
     log_evidence: float
-    error: float
-    """Half the gap between the two estimates."""
+    error: float  # half the gap between the two estimates
 
 
 def advance(problem: JumpProblem, chains: Chains, power: float, effort: float = 1.0, keep: int = 0) -> list[Moved]:

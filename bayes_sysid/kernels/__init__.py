@@ -3,7 +3,7 @@
 from bayes_sysid.kernels.base import Kernel, Sum
 from bayes_sysid.kernels.custom import Custom, Fixed, Stable
 from bayes_sysid.kernels.library import CS, DC, DI, HF, SS, TC, Gaussian, Laplacian, Oscillating, Ridge
-from bayes_sysid.support.notes import Note
+from bayes_sysid.support import Note
 
 __all__ = [
     "CS",

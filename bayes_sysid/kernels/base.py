@@ -10,9 +10,7 @@ import numpy as np
 
 from bayes_sysid import priors
 from bayes_sysid.priors import Hyperparameter, Normal
-from bayes_sysid.support import limits
-from bayes_sysid.support.linalg import factor
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Values, factor, limits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -129,7 +127,7 @@ class Kernel(ABC):
         --------
         >>> heat_map, responses = bs.kernels.DC(decay=0.9, correlation=0.8).plot(40)
         """
-        from bayes_sysid.plots.kernels import plot_kernel
+        from bayes_sysid.plots.panels import plot_kernel
 
         return plot_kernel(self.matrix(nb), self.draw(nb, 6, random_seed), repr(self), ax)
 
@@ -144,11 +142,7 @@ class Kernel(ABC):
 
 
 class Sum(Kernel):
-    """The sum of independent responses, as made by ``+``. Hyperparameters are numbered: ``decay_1``, ``decay_2``.
-
-    Parameters
-    ----------
-    *parts : Kernel
+    """The sum of independent `parts`, as made by ``+``. Hyperparameters are numbered: ``decay_1``, ``decay_2``.
 
     Examples
     --------

@@ -10,8 +10,7 @@ import numpy as np
 from bayes_sysid import priors
 from bayes_sysid.kernels.base import Kernel, Sum
 from bayes_sysid.priors import Hyperparameter, Normal
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Values, limits
 
 _STEP = 1e-6  # relative, for a central difference: near the cube root of the rounding error
 

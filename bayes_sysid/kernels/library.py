@@ -11,7 +11,7 @@ import numpy as np
 from bayes_sysid import priors
 from bayes_sysid.kernels.base import Kernel
 from bayes_sysid.priors import Hyperparameter, Normal
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Values
 
 
 def _at_later(xp: Any, decay: Any, k: Array, j: Array) -> Any:
@@ -61,12 +61,7 @@ class TC(_Decaying):
 
 
 class SS(_Decaying):
-    """Stable spline: λ (α^(k+j+m) / 2 − α^(3m) / 6). Smoother than `TC`.
-
-    Parameters
-    ----------
-    variance, decay : float, PyMC distribution or None
-        λ and α, as for `TC`.
+    """Stable spline: λ (α^(k+j+m) / 2 − α^(3m) / 6). Smoother than `TC`. The parameters are those of `TC`.
 
     Examples
     --------
@@ -83,12 +78,7 @@ class SS(_Decaying):
 
 
 class DI(_Decaying):
-    """Diagonal: λ α^k. Independent coefficients that die out.
-
-    Parameters
-    ----------
-    variance, decay : float, PyMC distribution or None
-        λ and α, as for `TC`.
+    """Diagonal: λ α^k. Independent coefficients that die out. The parameters are those of `TC`.
 
     Examples
     --------
@@ -103,12 +93,7 @@ class DI(_Decaying):
 
 
 class HF(_Decaying):
-    """High-frequency: λ (−1)^(k+j) α^m. `TC` with alternating signs.
-
-    Parameters
-    ----------
-    variance, decay : float, PyMC distribution or None
-        λ and α, as for `TC`.
+    """High-frequency: λ (−1)^(k+j) α^m. `TC` with alternating signs. The parameters are those of `TC`.
 
     Examples
     --------
@@ -195,10 +180,7 @@ class _ScaleOnly(Kernel):
 class CS(_ScaleOnly):
     """Cubic spline: λ (k j min(k, j) / 2 − min(k, j)³ / 6). Smooth, but it grows: not stable.
 
-    Parameters
-    ----------
-    variance : float, PyMC distribution or None
-        λ, in (output unit / input unit)².
+    `variance` is λ, as for `TC`.
 
     Examples
     --------
@@ -214,12 +196,7 @@ class CS(_ScaleOnly):
 
 
 class Ridge(_ScaleOnly):
-    """Ridge: λ I. Independent coefficients of one size: not stable.
-
-    Parameters
-    ----------
-    variance : float, PyMC distribution or None
-        λ, in (output unit / input unit)².
+    """Ridge: λ I. Independent coefficients of one size: not stable. `variance` is λ, as for `TC`.
 
     Examples
     --------
@@ -263,14 +240,7 @@ class Gaussian(_Stationary):
 
 
 class Laplacian(_Stationary):
-    """Stationary and rough: λ exp(−|k − j| / ℓ). Not stable until it is wrapped in `Stable`.
-
-    Parameters
-    ----------
-    variance : float, PyMC distribution or None
-        λ, in (output unit / input unit)².
-    length : float, PyMC distribution or None
-        ℓ, in samples.
+    """Stationary and rough: λ exp(−|k − j| / ℓ), with the parameters of `Gaussian`. Not stable without `Stable`.
 
     Examples
     --------

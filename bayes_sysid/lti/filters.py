@@ -7,8 +7,8 @@ Here and in the solvers, x̄ or `x_bar` is the gradient of some scalar with resp
 
 import numpy as np
 
+from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
-from bayes_sysid.support.types import Array
 
 NEGLIGIBLE = 1e-200  # a decaying response is cut off here, before it slows down on subnormal numbers
 

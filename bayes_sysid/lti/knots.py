@@ -6,7 +6,7 @@ Consecutive knots give the ordinary FIR model, so every function here serves bot
 import numpy as np
 
 from bayes_sysid.lti.filters import filtered, shifted
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 _TWO_INTEGRATORS = np.array([1.0, -2.0, 1.0])
 

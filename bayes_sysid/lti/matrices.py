@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from bayes_sysid.lti.filters import NEGLIGIBLE
+from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
-from bayes_sysid.support.types import Array
 
 _FORGOTTEN = 1e-18  # the squared size of a power of f whose terms are lost to rounding
 _DOUBLINGS = 26  # enough for a state that forgets within a million samples

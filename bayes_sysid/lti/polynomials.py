@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 ONE = np.ones(1)
 TINY = 1e-300  # keeps a divisor or a logarithm's argument above zero, and changes nothing else

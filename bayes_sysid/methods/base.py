@@ -1,7 +1,7 @@
 """What a method is, and how the groups of outputs become one posterior."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -13,9 +13,7 @@ from bayes_sysid.inference.reweighting import Reweighting
 from bayes_sysid.posterior.contents import DRAWS, Contents, FitInfo, Realised, Table
 from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
 from bayes_sysid.problems.family import Family
-from bayes_sysid.support.lazy import Lazy
-from bayes_sysid.support.progress import waiting
-from bayes_sysid.support.threads import one_blas_thread
+from bayes_sysid.support import Lazy, one_blas_thread, waiting
 
 
 class Method(ABC):
@@ -46,16 +44,14 @@ def weights_table(
         return {}
     own = own_samples(experiments)
     ones = np.where(np.isnan(np.concatenate([record.outputs for record in experiments]).T), np.nan, 1.0)
-    values = np.vstack(
-        [each.weights.reshape(-1, len(own))[:, own] if each else ones[i] for i, each in enumerate(tails)]
-    )
-    return {"weights": Table(values, {"output": list(experiments[0].output_names), "sample": np.arange(own.sum())})}
+    rows = np.vstack([each.weights.reshape(-1, len(own))[:, own] if each else ones[i] for i, each in enumerate(tails)])
+    return {"weights": Table(rows, {"output": list(experiments[0].output_names), "sample": np.arange(own.sum())})}
 
 
 def worst(diagnostics: Sequence[dict[str, float]]) -> dict[str, float]:
     names = dict.fromkeys(name for own in diagnostics for name in own)
-    choices: dict[str, Callable[..., float]] = {"effective_points": min}
-    return {name: choices.get(name, max)(own[name] for own in diagnostics if name in own) for name in names}
+    found = {name: [own[name] for own in diagnostics if name in own] for name in names}
+    return {name: min(values) if name == "effective_points" else max(values) for name, values in found.items()}
 
 
 def from_integrals(

@@ -6,17 +6,17 @@ from itertools import product
 from typing import Literal
 
 import numpy as np
+import scipy
 
 from bayes_sysid import priors
 from bayes_sysid.data.record import Data
-from bayes_sysid.inference.mixture import Mixture
-from bayes_sysid.inference.space import Space
+from bayes_sysid.inference.integral import Mixture
+from bayes_sysid.inference.problem import Space
 from bayes_sysid.methods.base import Method, from_integrals
-from bayes_sysid.methods.evidence import maximum
+from bayes_sysid.methods.bayes import maximum
 from bayes_sysid.posterior.contents import Contents, FitInfo
 from bayes_sysid.problems.family import Family
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Values, limits
 
 _PROBES = -4, -2, 2, 4  # first steps along each position, since the criterion is flat far from its minimum
 _FARTHEST = 12  # from the evidence's maximum; past it a hyperparameter has no further effect
@@ -88,8 +88,6 @@ def _on_grid(space: Space, tuned: list[str], start: Values, grid: Mapping[str, S
 
 
 def _optimised(space: Space, tuned: list[str], start: Values, loss: Callable[[Values], float]) -> Values:
-    from scipy.optimize import minimize
-
     origin = space.position(start)
     axes = np.array([np.eye(space.size)[place] for name, _, place in space.parts if name in tuned])
     if not len(axes):
@@ -100,5 +98,5 @@ def _optimised(space: Space, tuned: list[str], start: Values, loss: Callable[[Va
 
     first = min([np.zeros(len(axes)), *(size * axis for axis in np.eye(len(axes)) for size in _PROBES)], key=cost)
     options = {"xatol": 1e-3, "fatol": 1e-9, "initial_simplex": first + np.eye(len(axes) + 1, len(axes), -1)}
-    best = minimize(cost, first, method="Nelder-Mead", bounds=[(-_FARTHEST, _FARTHEST)] * len(axes), options=options)
+    best = scipy.optimize.minimize(cost, first, method="Nelder-Mead", bounds=[(-_FARTHEST, _FARTHEST)], options=options)
     return space.values(origin + best.x @ axes)

@@ -7,11 +7,10 @@ import numpy as np
 
 from bayes_sysid.data.record import Data, own_samples
 from bayes_sysid.methods.base import Method
-from bayes_sysid.methods.estimates import from_estimates
+from bayes_sysid.methods.pem import from_estimates
 from bayes_sysid.posterior.contents import Contents
 from bayes_sysid.problems.family import Family
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

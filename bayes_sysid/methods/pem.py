@@ -1,20 +1,22 @@
-"""The prediction-error method."""
+"""The prediction-error method, and estimates without a prior as posteriors: Gaussian, with their covariance."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 
 from bayes_sysid.data.record import Data
-from bayes_sysid.inference.estimate import Estimate, Minimiser
+from bayes_sysid.inference.estimate import Estimate, Estimates, Minimiser
+from bayes_sysid.inference.integral import suffixes
 from bayes_sysid.lti.polynomials import is_stable
-from bayes_sysid.methods.base import Method
-from bayes_sysid.methods.estimates import from_estimates, parameter_names
-from bayes_sysid.posterior.contents import Contents, Table
+from bayes_sysid.methods.base import Method, realised, weights_table
+from bayes_sysid.posterior.contents import DRAWS, Contents, FitInfo, Realised, Table
 from bayes_sysid.problems.family import Family
 from bayes_sysid.solvers.descent import ALGORITHMS
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, Lazy, Note, limits
+
+_DEPENDENT = -50.0  # the log determinant of a correlation that is singular to rounding
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,14 +71,13 @@ def _as_filter(dt: float, first: Any, second: Any) -> tuple[Array, Array]:
         if not is_proper or not is_stable(denominator / denominator[0]):
             raise ValueError("The prefilter must be stable and not zero.")
         return numerator, denominator
-    from scipy.signal import butter
 
     low, high = np.multiply([first, second], dt / np.pi)
     if not 0 <= low < min(high, 1) or (low == 0 and high >= 1):
         raise ValueError(f"The prefilter's band must lie within, and be narrower than, 0 to π / dt = {np.pi / dt:g}.")
     if low == 0:
-        return butter(2, high, "low")
-    return butter(2, low, "high") if high >= 1 else butter(2, [low, high], "band")
+        return scipy.signal.butter(2, high, "low")
+    return scipy.signal.butter(2, low, "high") if high >= 1 else scipy.signal.butter(2, [low, high], "band")
 
 
 def _history(groups: list[Estimate]) -> Table:
@@ -85,3 +86,72 @@ def _history(groups: list[Estimate]) -> Table:
     parts = [own.history.take(steps, axis=0, mode="clip") for own in groups]
     values = np.column_stack([sum(part[:, 0] for part in parts), *(part[:, 1:] for part in parts)])
     return Table(values, {"iteration": steps, "quantity": ["loss", *parameter_names(groups)]})
+
+
+def from_estimates(
+    experiments: list[Data], found: Estimates, method: str, options: Any, is_joint: bool, is_likelihood: bool
+) -> Contents:
+    """`is_likelihood` says whether the loss was the likelihood's, so that AIC and BIC apply."""
+    groups, root = found
+    names = parameter_names(groups)
+    outputs = list(experiments[0].output_names)
+    spread = np.concatenate([own.slopes for own in groups])[:, None] * root
+    stds = np.sqrt(np.concatenate([own.variances for own in groups]))
+    correlation = _correlation(np.concatenate([own.errors for own in groups])) if len(outputs) > 1 else np.ones((1, 1))
+    covariance = np.outer(stds, stds) * correlation
+    tables = {
+        "covariance": Table(spread @ spread.T, {"parameter": names, "other_parameter": names}),
+        "innovation_covariance": Table(covariance, {"output": outputs, "other_output": outputs}),
+        **weights_table(experiments, [own.tails for own in groups]),
+    }
+    notes = [note for own in groups for note in own.notes]
+    if not all(own.converged for own in groups):
+        text = "The search stopped before it converged."
+        notes.append(Note("not_converged", text, "Raise bs.PEM(iterations=...), or lower the orders."))
+    dependence = max(np.linalg.slogdet(correlation)[1], _DEPENDENT) if is_joint else None
+    info = FitInfo(
+        method,
+        criteria=_losses(groups, dependence) | (_information_criteria(groups, dependence) if is_likelihood else {}),
+        settings={key: "<array>" if isinstance(own, np.ndarray) else repr(own) for key, own in vars(options).items()},
+        notes=list(dict.fromkeys(notes)),
+    )
+
+    def draw() -> Realised:
+        rng = np.random.default_rng(0)
+        steps = rng.standard_normal((DRAWS, root.shape[1])) @ root.T
+        parts = np.split(steps, np.cumsum([len(own.names) for own in groups])[:-1], axis=1)
+        return realised([own.draw(part, rng) for own, part in zip(groups, parts, strict=True)])
+
+    return Contents(experiments, info, Lazy(draw), [own.centre for own in groups], tables)
+
+
+def parameter_names(groups: list[Estimate]) -> list[str]:
+    return [name + suffix for own, suffix in zip(groups, suffixes(len(groups)), strict=True) for name in own.names]
+
+
+def _correlation(errors: Array) -> Array:
+    errors = np.nan_to_num(errors)
+    units = errors / np.maximum(np.linalg.norm(errors, axis=1, keepdims=True), 1e-300)
+    return units @ units.T
+
+
+def _losses(groups: list[Estimate], dependence: float | None) -> dict[str, float]:
+    """The trace of Λ or, given the log determinant of its correlation, its determinant."""
+
+    def combined(parts: list[Array]) -> float:
+        variances = np.concatenate(parts)
+        return float(variances.sum() if dependence is None else variances.prod() * np.exp(dependence))
+
+    final = [own.losses * (own.samples + own.unknowns) / (own.samples - own.unknowns) for own in groups]
+    return {"loss": combined([own.losses for own in groups]), "fpe": combined(final)}
+
+
+def _information_criteria(groups: list[Estimate], dependence: float | None) -> dict[str, float]:
+    """On the scale of -2 log likelihood. They count the initial states."""
+    samples = [own.samples for own in groups]
+    deviance = -2 * sum(own.log_likelihood for own in groups)
+    count = sum(own.unknowns * len(own.losses) + own.noise_parameters for own in groups)
+    if dependence is not None and len(groups) > 1:  # each group's likelihood leaves out the others' errors
+        deviance += min(samples) * dependence
+        count += len(groups) * (len(groups) - 1) / 2
+    return {"aic": float(deviance + 2 * count), "bic": float(deviance + np.log(np.mean(samples)) * count)}

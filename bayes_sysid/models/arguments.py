@@ -7,11 +7,7 @@ import numpy as np
 
 from bayes_sysid import noise as noises
 from bayes_sysid.kernels import Kernel, as_kernel
-from bayes_sysid.priors import Given
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Offset
+from bayes_sysid.support import DataError, Note, limits
 
 type PerInput = int | Sequence[int | None] | None
 type Kernels = Kernel | str | Sequence[Kernel | str]
@@ -28,9 +24,7 @@ def checked(name: str, given: PerInput, lowest: int, highest: int) -> Any:
 
 def per_input(name: str, given: Any, inputs: int) -> list[Any]:
     if isinstance(given, tuple) and len(given) != inputs:
-        raise ValueError(
-            f"{name} has {len(given)} entries, and the data have {inputs} inputs. Give one, or one for each."
-        )
+        raise ValueError(f"{name} has {len(given)} entries, and the data {inputs} inputs. Give one, or one for each.")
     return list(given) if isinstance(given, tuple) else [given] * inputs
 
 
@@ -40,14 +34,14 @@ def checked_kernels(given: Kernels | None) -> Kernel | tuple[Kernel, ...] | None
     return None if given is None else as_kernel(given)
 
 
-def checked_priors(given: Given | None, names: Sequence[str], offset: Offset, for_each: str = "") -> dict[str, Any]:
+def checked_priors(model: Any, names: Sequence[str], for_each: str = "") -> dict[str, Any]:
     """The letters in `for_each` may also be given for one input, as in "B_u2"."""
-    names = [name for name in names if name != "offset" or offset is True]
-    for name in given or {}:
+    names = [name for name in names if name != "offset" or model.offset is True]
+    for name in model.priors or {}:
         letter, _, source = name.partition("_u")
         if name not in names and not (letter in list(for_each) and source.isdigit()):
             raise ValueError(f"This model has no prior named {name!r}. It has {names}.")
-    return dict(given or {})
+    return dict(model.priors or {})
 
 
 def check_colourless(model: Any, remedy: str) -> None:

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
 from bayes_sysid import noise as noises
 from bayes_sysid import priors
 from bayes_sysid.data.record import Experiments, as_experiments
-from bayes_sysid.methods import Method, MethodName, as_method
-from bayes_sysid.methods.base import working
-from bayes_sysid.methods.nuts import NUTS
+from bayes_sysid.methods import NUTS, Method, MethodName, as_method, working
 from bayes_sysid.problems.family import Family
 from bayes_sysid.result import Posterior, announced
-from bayes_sysid.support.types import Offset
-
-if TYPE_CHECKING:
-    import pymc as pm
+from bayes_sysid.support import Offset, pm
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Model(ABC):
     """A declaration of what is believed about a system. Every family has these three calls.
 
@@ -31,25 +27,23 @@ class Model(ABC):
     True
     """
 
-    def __init__(self, noise: noises.Noise | None, offset: Offset) -> None:
-        noises.split(noise)
-        if not isinstance(offset, bool | np.bool_) and offset != "each":
-            raise ValueError(f'offset must be True, False or "each" (one for each experiment), not {offset!r}.')
-        self.noise = noise
-        self.offset = offset
+    noise: noises.Noise | None = None
+    offset: Offset = True
+
+    def __post_init__(self) -> None:
+        noises.split(self.noise)
+        if not isinstance(self.offset, bool | np.bool_) and self.offset != "each":
+            raise ValueError(f'offset must be True, False or "each" (one for each experiment), not {self.offset!r}.')
 
     @abstractmethod
     def family(self, inputs: int) -> Family:
         """The declaration as the methods take it, for records with that many inputs."""
 
-    @abstractmethod
-    def _arguments(self) -> dict[str, Any]:
-        """The constructor's arguments, other than `noise` and `offset`."""
-
     @property
     def arguments(self) -> dict[str, Any]:
         """The keywords that declare this model again."""
-        return self._arguments() | {"noise": self.noise, "offset": self.offset}
+        noise, offset, *own = fields(self)
+        return {field.name: getattr(self, field.name) for field in (*own, noise, offset) if field.init}
 
     def replace(self, **changes: Any) -> Self:
         """The same model with some arguments changed.
@@ -67,8 +61,9 @@ class Model(ABC):
                 return "{" + ", ".join(f"{name!r}: {priors.describe(given)}" for name, given in value.items()) + "}"
             return getattr(value, "__name__", None) or repr(value)
 
-        given = self.arguments | {"offset": None if self.offset is True else self.offset}
-        listed = (f"{name}={shown(value)}" for name, value in given.items() if value is not None)
+        defaults = {field.name: repr(field.default) for field in fields(self)}
+        given = {name: shown(value) for name, value in self.arguments.items()}
+        listed = (f"{name}={text}" for name, text in given.items() if text not in (defaults[name], "{}"))
         return f"{type(self).__name__}({', '.join(listed)})"
 
     def _run(self, method: Method, data: Experiments, description: str, show: bool = True) -> Posterior:
@@ -86,10 +81,6 @@ class Model(ABC):
         method : str, CV, PEM or IV, default "bayes"
             ``"bayes"`` integrates the hyperparameters out. ``"evidence"`` fixes them at the maximum of the marginal
             likelihood, and ``"cv"`` by cross-validation. ``"pem"`` and ``"iv"`` use no prior.
-
-        Returns
-        -------
-        Posterior
 
         Examples
         --------
@@ -124,10 +115,6 @@ class Model(ABC):
         target_accept : float
             Raise it towards 1 against divergences.
 
-        Returns
-        -------
-        Posterior
-
         Examples
         --------
         >>> post = bs.FIR(nb=30, nk=2).sample(bs.study.example(), chains=2, random_seed=1, progressbar=False)
@@ -153,10 +140,6 @@ class Model(ABC):
             Integrate the linear coefficients out, so that a predictive draw is of a new plant with the same
             hyperparameters. False declares them (``g`` or ``B``, and ``level``), and predictive draws are of this
             plant.
-
-        Returns
-        -------
-        pymc.Model
 
         Examples
         --------

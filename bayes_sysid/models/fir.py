@@ -1,26 +1,17 @@
 """The impulse response under a kernel prior."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 from bayes_sysid.kernels import TC
-from bayes_sysid.models.arguments import (
-    TRANSFER_PRIORS,
-    Kernels,
-    PerInput,
-    check_inputs,
-    checked,
-    checked_kernels,
-    checked_priors,
-    per_input,
-)
+from bayes_sysid.models import arguments
+from bayes_sysid.models.arguments import Kernels, PerInput, checked, per_input
 from bayes_sysid.models.base import Model
-from bayes_sysid.noise import Noise
 from bayes_sysid.priors import Given
 from bayes_sysid.problems.transfer.fir import FIRFamily
 from bayes_sysid.support import limits
-from bayes_sysid.support.types import Offset
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class FIR(Model):
     """y = offset + Σ g(k) u(t − k) + noise, with g ~ N(0, K) for each input.
 
@@ -48,28 +39,20 @@ class FIR(Model):
     """
 
     _stored_as = "models.FIR"
+    nb: PerInput = None
+    nk: PerInput = None
+    kernel: Kernels | None = None
+    priors: Given = field(default_factory=dict)
 
-    def __init__(
-        self,
-        *,
-        nb: PerInput = None,
-        nk: PerInput = None,
-        kernel: Kernels | None = None,
-        noise: Noise | None = None,
-        offset: Offset = True,
-        priors: Given | None = None,
-    ) -> None:
-        super().__init__(noise, offset)
-        self.nb = checked("nb", nb, 1, limits.RESPONSE_LENGTH)
-        self.nk = checked("nk", nk, 0, limits.RESPONSE_LENGTH)
-        self.kernel = checked_kernels(kernel)
-        self.priors = checked_priors(priors, TRANSFER_PRIORS, offset)
-
-    def _arguments(self) -> dict[str, Any]:
-        return {"nb": self.nb, "nk": self.nk, "kernel": self.kernel, "priors": self.priors or None}
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.nb = checked("nb", self.nb, 1, limits.RESPONSE_LENGTH)
+        self.nk = checked("nk", self.nk, 0, limits.RESPONSE_LENGTH)
+        self.kernel = arguments.checked_kernels(self.kernel)
+        self.priors = arguments.checked_priors(self, arguments.TRANSFER_PRIORS)
 
     def family(self, inputs: int) -> FIRFamily:
-        check_inputs(self, inputs)
+        arguments.check_inputs(self, inputs)
         kernels = per_input("kernel", self.kernel or TC(), inputs)
         lengths = [kernel.length(nb) for kernel, nb in zip(kernels, per_input("nb", self.nb, inputs), strict=True)]
         for kernel, length in zip(kernels, lengths, strict=True):

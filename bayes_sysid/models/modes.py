@@ -1,15 +1,15 @@
 """The impulse response as a sum of decaying modes."""
 
-from typing import Any
+from dataclasses import dataclass
 
 from bayes_sysid.models.arguments import PerInput, check_inputs, checked, per_input
 from bayes_sysid.models.base import Model
-from bayes_sysid.noise import Known, Noise
+from bayes_sysid.noise import Known
 from bayes_sysid.problems.modal.family import ModalFamily
 from bayes_sysid.support import limits
-from bayes_sysid.support.types import Offset
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Modes(Model):
     """y = offset + Σ g(k) u(t − k) + noise, with g(nk + k) = Σ Re(a pᵏ) over real and oscillating modes of each input.
 
@@ -35,18 +35,15 @@ class Modes(Model):
     """
 
     _stored_as = "models.Modes"
+    count: PerInput = None
+    nk: PerInput = None
 
-    def __init__(
-        self, *, count: PerInput = None, nk: PerInput = None, noise: Noise | None = None, offset: Offset = True
-    ) -> None:
-        super().__init__(noise, offset)
-        self.count = checked("count", count, 1, limits.ORDER // 2)
-        self.nk = checked("nk", nk, 0, limits.RESPONSE_LENGTH)
-        if isinstance(noise, Known):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.count = checked("count", self.count, 1, limits.ORDER // 2)
+        self.nk = checked("nk", self.nk, 0, limits.RESPONSE_LENGTH)
+        if isinstance(self.noise, Known):
             raise ValueError("Modes takes no full noise covariance. Use White(weights=...) or ARMA, or FIR or OE.")
-
-    def _arguments(self) -> dict[str, Any]:
-        return {"count": self.count, "nk": self.nk}
 
     def family(self, inputs: int) -> ModalFamily:
         if self.count is not None:

@@ -5,8 +5,7 @@ from typing import Any
 
 from bayes_sysid.lti.polynomials import DIFFERENCE, ONE
 from bayes_sysid.noise.innovations import Innovations, StudentT, White
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, limits
 
 
 @dataclass(frozen=True, eq=False, repr=False)

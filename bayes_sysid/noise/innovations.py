@@ -8,9 +8,7 @@ from scipy.linalg import lapack
 
 from bayes_sysid import priors
 from bayes_sysid.priors import Hyperparameter
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, DataError, Values, limits
 
 FLOOR = 1e-8
 """The least noise level, over the output's scale, that is ever estimated: noise-free data would drive it to zero."""

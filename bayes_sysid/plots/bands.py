@@ -8,10 +8,9 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayes_sysid.plots.canvas import MEASURED, MODEL, grid, label, visible
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 _WIDEST = 10  # of a band that is shown whole, over the range of its median
-_STRIP = 0.14  # of a panel's height: room for one line of legend
 
 
 class Band(NamedTuple):
@@ -47,7 +46,7 @@ def plot_bands(
         first.legend(fontsize="small")
     else:  # a record fills its panel, so the legend gets a strip of its own
         low, high = first.get_ylim()
-        first.set_ylim(low, high + _STRIP * (high - low), auto=None)
+        first.set_ylim(low, high + 0.14 * (high - low), auto=None)  # room for one line
         first.legend(fontsize="small", loc="upper right", ncols=3, columnspacing=1, handlelength=1.2, borderaxespad=0.2)
     return axes.item() if axes.size == 1 else axes.squeeze()
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 MODEL = "#1f6fb2"
 MEASURED = "#333333"

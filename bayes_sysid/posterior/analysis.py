@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +15,7 @@ from bayes_sysid.posterior.response import FrequencyResponse, Layout, Response
 from bayes_sysid.posterior.roots import Roots
 from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.threads import one_blas_thread
-from bayes_sysid.support.types import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
+from bayes_sysid.support import Array, DataError, Note, limits, one_blas_thread, pd
 
 _MARGIN = 1.3  # of the settling time, so that a plot shows the response at rest
 _FREQUENCIES = 300

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.posterior.spread import chunks, levels
 from bayes_sysid.posterior.systems.ensemble import Ensemble, SystemDraws
-from bayes_sysid.support.types import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
+from bayes_sysid.support import Array, pd
 
 _SETTLED = 0.05  # of the final value
 _FREQUENCIES = 300  # at which the bandwidth is sought
@@ -69,8 +66,6 @@ def _figures(ensemble: Ensemble, length: int, angles: Array, dt: float) -> Array
 
 
 def characteristics(systems: SystemDraws, channels: Channels, prob: float) -> pd.DataFrame:
-    import pandas as pd
-
     if not channels.inputs:
         raise ValueError("A model without inputs has no step response to measure.")
     low, middle, high = levels(prob)

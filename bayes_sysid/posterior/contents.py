@@ -4,36 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
-from bayes_sysid.support.lazy import Lazy
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, Lazy, Note, xr
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-DRAWS = 2000
-"""How many a posterior has, unless it was sampled."""
+DRAWS = 2000  # how many a posterior has, unless it was sampled
 
 
 class Table(NamedTuple):
     """A labelled array that costs no import of xarray until it is read."""
 
     values: Array
-    coords: dict[str, Any]
-    """For each dim in order. A leading axis over the draws is not listed."""
+    coords: dict[str, Any]  # for each dim in order. A leading axis over the draws is not listed
 
     def renamed(self, suffix: str) -> Table:
         return Table(self.values, {dim + suffix: labels for dim, labels in self.coords.items()})
 
     def labelled(self) -> xr.DataArray:
-        import xarray as xr
-
         return xr.DataArray(self.values, self.coords, tuple(self.coords))
 
 
@@ -41,8 +32,7 @@ class Table(NamedTuple):
 class FitInfo:
     """How a posterior came about, in values that JSON can hold."""
 
-    method: str
-    """"bayes", "nuts", "average", or a point estimate: "evidence", "cv", "pem" or "iv"."""
+    method: str  # "bayes", "nuts", "average", or a point estimate: "evidence", "cv", "pem" or "iv"
     log_evidence: float | None = None
     criteria: dict[str, float] = field(default_factory=dict)
     diagnostics: dict[str, float] = field(default_factory=dict)
@@ -83,8 +73,7 @@ class Centre:
 
 class Realised(NamedTuple):
     systems: SystemDraws
-    variables: dict[str, Table]
-    """The draws of the parameters, in the order of the systems."""
+    variables: dict[str, Table]  # the draws of the parameters, in the order of the systems
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +81,11 @@ class Contents:
     data: list[Data]
     info: FitInfo
     realised: Lazy[Realised]
-    centres: Sequence[Centre] = ()
-    """One for each group of outputs, in their order, or none."""
+    centres: Sequence[Centre] = ()  # one for each group of outputs, in their order, or none
     tables: dict[str, Table] = field(default_factory=dict)
     sample_stats: dict[str, Array] = field(default_factory=dict)
     pointwise: Lazy[Array] | None = None
     """(draws, scored samples): log p(y_t | all other samples, that draw's parameters)."""
-    model: Any = None
-    """What was fitted, or its description if it could not be stored."""
-    models: Sequence[Any] = ()
-    """The model of each of the candidates."""
+    model: Any = None  # what was fitted, or its description if it could not be stored
+    models: Sequence[Any] = ()  # the model of each of the candidates
     draws: int = DRAWS

@@ -5,19 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayes_sysid.data.channels import Channels, split_unit
 from bayes_sysid.posterior.spread import Spread, bounded
-from bayes_sysid.support.text import columns, printable, with_interval
-from bayes_sysid.support.threads import one_blas_thread
-from bayes_sysid.support.types import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import xarray as xr
+from bayes_sysid.support import Array, columns, one_blas_thread, pd, printable, with_interval, xr
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +53,6 @@ class Layout:
         return found
 
     def labelled(self, values: Array, draws: bool = False) -> xr.DataArray:
-        import xarray as xr
-
         channels = self.channels
         coords: dict[str, Any] = {"draw": np.arange(len(values))} if draws else {}
         if self.axis:  # first, as time is in the data

@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import scipy
 
 from bayes_sysid.posterior.response import Layout
-from bayes_sysid.support.text import printable
-from bayes_sysid.support.types import Array
-
-if TYPE_CHECKING:
-    import pandas as pd
+from bayes_sysid.support import Array, pd, printable, xr
 
 
 def _match(roots: Array) -> None:
     """Reorder (draws, roots) in place, so that a root keeps its column where another has nearly its modulus."""
-    from scipy.optimize import linear_sum_assignment
-
     complete = roots[~np.isnan(roots).any(axis=1)]
     if 2 * len(complete) <= len(roots):  # the draws differ in order, so no root has a counterpart in all of them
         return
     moduli = np.abs(complete)
     typical = complete[np.abs(moduli - np.median(moduli, axis=0)).sum(axis=1).argmin()]
     for own in roots:
-        own[:] = own[linear_sum_assignment(np.nan_to_num(np.abs(typical[:, None] - own) ** 2, nan=1e6))[1]]
+        own[:] = own[
+            scipy.optimize.linear_sum_assignment(np.nan_to_num(np.abs(typical[:, None] - own) ** 2, nan=1e6))[1]
+        ]
 
 
 class Roots:
@@ -55,8 +52,6 @@ class Roots:
 
     def to_dataframe(self, prob: float = 0.95) -> pd.DataFrame:
         """For each root, the median and interval of its modulus and of its angle in radians per sample."""
-        import xarray as xr
-
         table = {}
         for name, values in (("modulus", abs(self.draws)), ("angle", xr.apply_ufunc(np.angle, self.draws))):
             for key, level in ((name, 0.5), (f"{name}_lower", (1 - prob) / 2), (f"{name}_upper", (1 + prob) / 2)):
@@ -65,7 +60,7 @@ class Roots:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the roots of 300 draws with the unit circle. Returns the axes, or the only one."""
-        from bayes_sysid.plots.roots import plot_roots
+        from bayes_sysid.plots.panels import plot_roots
 
         clouds = [(title, np.moveaxis(self._roots[:300], 0, -2)[at]) for at, title, _ in self._layout.panels()]
         return plot_roots(clouds, self._layout.shape[0], self._layout.name, ax)

@@ -9,7 +9,7 @@ from scipy import fft
 
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 _ROWS = 150  # of the first measured outputs that are used, spread over the settling time
 _FEWEST_ROWS = 10

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_sysid.support.progress import progress
-from bayes_sysid.support.threads import one_blas_thread
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, one_blas_thread, progress_bar
 
 _HELD = 20_000_000  # numbers that are kept at once
 _CHUNK = 2_000_000  # numbers that are computed at once
@@ -33,7 +31,7 @@ def chunks(draws: int, cost: int, description: str) -> Iterator[Array]:
     """The indices of the draws to use, a few at a time, when each needs `cost` numbers."""
     used = min(draws, max(_HELD // cost, _FEWEST))
     step = max(_CHUNK // cost, 1)
-    for start in progress(description, range(0, used, step)):
+    for start in progress_bar(description, range(0, used, step)):
         yield np.arange(start, min(start + step, used))
 
 

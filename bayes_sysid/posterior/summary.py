@@ -11,8 +11,7 @@ from bayes_sysid.posterior.contents import FitInfo, Table
 from bayes_sysid.posterior.systems.ensemble import SystemDraws
 from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.posterior.systems.transfer import Transfer
-from bayes_sysid.support.text import columns, with_interval
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, columns, with_interval
 
 METHODS = {
     "bayes": "hyperparameters integrated out",

@@ -10,8 +10,7 @@ from xarray.core import indexing
 
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior.contents import Contents
-from bayes_sysid.support.lazy import Lazy
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, Lazy
 
 
 class _OnDemand(BackendArray):

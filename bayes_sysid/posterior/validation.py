@@ -16,13 +16,9 @@ from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.spread import chunks
 from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
 from bayes_sysid.solvers import residuals
-from bayes_sysid.support.errors import DataError, as_note
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.text import Text, columns, printable
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError, Note, Text, as_note, columns, pd, printable
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
 HORIZONS = 1, 10  # of the prediction fits, unless others are asked for
@@ -190,13 +186,11 @@ class Validation:
 
     def to_dataframe(self) -> pd.DataFrame:
         """The scores, with a row for each output."""
-        import pandas as pd
-
         return pd.DataFrame(self._scores, index=pd.Index(self._channels.outputs, name="output"))
 
     def plot(self) -> Figure:
         """For each output, the first of the `runs` over the measurements, and the residual correlations."""
-        from bayes_sysid.plots.validation import plot_validation
+        from bayes_sysid.plots.panels import plot_validation
 
         return plot_validation(self.runs[0].plot, self.auto, self.cross, self._channels.inputs)
 

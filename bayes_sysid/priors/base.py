@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sysid.support.types import Values
+from bayes_sysid.support import Values, pm, pt
 
 _EDGE = 1e-12  # of a bounded range: a value on the bound itself has no position
 _JITTER = 1e-10  # relative to each variance; it lets PyTensor factor a singular covariance
@@ -20,8 +20,7 @@ class Scope:
 
     name: str
     dims: tuple[str, ...]
-    earlier: Values
-    """The parameters declared so far, and the fixed ones."""
+    earlier: Values  # the parameters declared so far, and the fixed ones
     hold: Callable[[str, Any], Any]
     """Wraps a constant that depends on the data, so that a compiled model can be given another."""
 
@@ -30,8 +29,7 @@ class Prior(ABC):
     """A prior that can be declared in a PyMC model."""
 
     shape: tuple[int, ...]
-    is_shown: bool = True
-    """Whether its draws are among a posterior's variables, and checked after NUTS."""
+    is_shown: bool = True  # whether its draws are among a posterior's variables, and checked after NUTS
 
     @property
     def density(self) -> "Density":
@@ -60,8 +58,7 @@ class Density(Prior):
 
     centre: Any
     spread: Any
-    scan: int = 0
-    """How many values to try when looking for a start, if the likelihood may have several peaks."""
+    scan: int = 0  # how many values to try when looking for a start, if the likelihood may have several peaks
 
     @property
     def density(self) -> "Density":
@@ -125,8 +122,6 @@ class Normal(Density):
         return self.lower, self.upper, self.shape
 
     def declare(self, scope: Scope) -> Any:
-        import pymc as pm
-
         centre, spread = (scope.hold(f"{scope.name}_{key}", value) for key, value in self.held().items())
         if self.upper == np.inf:
             return (pm.LogNormal if self.lower == 0 else pm.Normal)(scope.name, centre, spread, dims=scope.dims)
@@ -160,8 +155,6 @@ class Mixing(Prior):
         return "mixing", self.shape
 
     def declare(self, scope: Scope) -> Any:
-        import pymc as pm
-
         return pm.Gamma(scope.name, scope.earlier[self.nu] / 2, scope.earlier[self.nu] / 2, dims=scope.dims)
 
 
@@ -173,9 +166,6 @@ class Coefficients(Prior):
     shape: tuple[int, ...]
 
     def declare(self, scope: Scope) -> Any:
-        import pymc as pm
-        import pytensor.tensor as pt
-
         covariance = pt.as_tensor(self.covariance(pt, scope.earlier))
         scale = pt.sqrt(pt.maximum(pt.diag(covariance), 1e-200))
         root = pt.linalg.cholesky(covariance / scale / scale[:, None] + _JITTER * np.eye(self.shape[0]))

@@ -3,17 +3,12 @@
 import numpy as np
 
 from bayes_sysid.priors.base import Normal, positive
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, limits
 
-DECAY = Normal(2.0, 2.0, 0, 1, scan=7)
-"""95% between 0.13 and 0.997."""
-NU = positive(5.0, 1.0)
-"""95% between 0.7 and 35."""
-A_STD = 2.0
-"""Of each coefficient of A, which may be unstable."""
-OFFSET_WIDTH = 10.0
-"""The offset's standard deviation over the output's."""
+DECAY = Normal(2.0, 2.0, 0, 1, scan=7)  # 95% between 0.13 and 0.997
+NU = positive(5.0, 1.0)  # 95% between 0.7 and 35
+A_STD = 2.0  # of each coefficient of A, which may be unstable
+OFFSET_WIDTH = 10.0  # the offset's standard deviation over the output's
 
 
 def noise_std(output_scale: float | Array) -> Normal:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_sysid.priors.base import Density, Normal, Prior, Scope
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, pm, pt
 
 type Hyperparameter = Any
 """A number (fixed), a PyMC distribution (its prior), a variable of a PyMC model, or None (the default prior)."""
@@ -94,7 +94,6 @@ def _belongs_to_model(variable: Any) -> bool:
 
 
 def _register(distribution: Any, name: str, shape: tuple[int, ...], dims: tuple[str, ...] | None = None) -> Any:
-    import pymc as pm
     from pymc.distributions.shape_utils import change_dist_size
 
     # Registering changes a distribution in place, so each use gets a copy.
@@ -117,8 +116,6 @@ def stand_in(given: Hyperparameter) -> Normal:
 
 
 def _draw(variable: Any, count: int, seed: Any) -> Any:
-    import pymc as pm
-
     with PYTENSOR:
         return pm.draw(variable, count, random_seed=seed, mode="FAST_COMPILE")
 
@@ -137,8 +134,6 @@ class Linked(Prior):
         return self._default
 
     def declare(self, scope: Scope) -> Any:
-        import pytensor.tensor as pt
-
         if _is_distribution(self.variable):
             return _register(self.variable, scope.name, self.shape, scope.dims)
         return pt.broadcast_to(self.variable, self.shape)
@@ -148,9 +143,6 @@ class Distribution(Density):
     """A PyMC distribution, on the position that PyMC itself would sample."""
 
     def __init__(self, name: str, given: Any, shape: tuple[int, ...], lower: float, upper: float, scan: int) -> None:
-        import pymc as pm
-        import pytensor.tensor as pt
-
         self.given = given
         self.shape = shape
         self.scan = scan

@@ -6,17 +6,14 @@ from typing import Any
 import numpy as np
 
 from bayes_sysid.priors.base import Density, Normal, Scope
+from bayes_sysid.support import Array, pm, pt
 from bayes_sysid.support.compiled import jit
-from bayes_sysid.support.types import Array
 
-MOST_MODES = 12
-"""For each input, where the count is open."""
+MOST_MODES = 12  # for each input, where the count is open
 MOST_D = 4
 MOST_C = 2
-HEAVY_TAILS = 0.5
-"""The probability of Student-t innovations, where the noise is open."""
-PAIR = 0.5
-"""The probability that a mode oscillates."""
+HEAVY_TAILS = 0.5  # the probability of Student-t innovations, where the noise is open
+PAIR = 0.5  # the probability that a mode oscillates
 PACE_SPREAD = 2.0  # from plants that settle within a sample to those that take a thousand
 SIZE_SPREAD = 1.5  # of a mode's log energy: wide, so that faint modes stay where the data cannot rule them out
 TYPICAL = 1.5  # a mode's radius lies this far above its input's pace, and its angle as far below
@@ -99,9 +96,6 @@ class Poles(Density):
         return value_bar + weight * np.append(pace_bar, kindred + stray)
 
     def declare(self, scope: Scope) -> Any:
-        import pymc as pm
-        import pytensor.tensor as pt
-
         pace = pm.Normal(f"{scope.name}_pace", 0.0, PACE_SPREAD)
         kindred = pm.MvNormal.dist((TYPICAL + pace) * np.array([1.0, -1.0]), chol=SCATTER * np.eye(2))
         stray = pm.MvNormal.dist([_STRAY_RADIUS, 0.0], chol=_STRAY_SCATTER * np.eye(2))

@@ -8,9 +8,7 @@ from bayes_sysid import priors
 from bayes_sysid.data.series import Series
 from bayes_sysid.posterior.systems.ensemble import Ensemble
 from bayes_sysid.solvers import residuals
-from bayes_sysid.support import limits
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, Note, limits
 
 ROUNDING = 1e-6
 """Of the output's scale. Smaller residuals are rounding, and testing them would find patterns that mean nothing."""
@@ -58,9 +56,8 @@ def _on_residuals(series: Series, errors: Array, delays: Sequence[int], heavy: b
         elif not is_coloured and (test := tests.past(_NEAR)).exceeds():
             text = f"The residuals of {name!r} still follow {source!r}, so part of the response is missed."
             caveat = residuals.UNLESS_CONTROLLED if test.is_instant else ""
-            yield Note(
-                "missed_response", text + caveat, "Raise the orders, try another delay, or use bs.identify(data)."
-            )
+            remedy = "Raise the orders, try another delay, or use bs.identify(data)."
+            yield Note("missed_response", text + caveat, remedy)
 
 
 def _on_delays(series: Series, delays: Sequence[int], is_open: Sequence[bool]) -> Iterator[Note]:
@@ -106,9 +103,7 @@ def on_settling(system: Ensemble, series: Series) -> list[Note]:
     response = np.abs(system.impulse(2 * length)[0] * series.input_scale[:, None]).sum(axis=(0, 1))
     if radius < 1 and not response[length:].sum() > _LEFT_OVER * response[:length].sum():
         return []
-    text = (
-        f"The response of {series.name!r} has not died out by the end of the record, so its gain is an extrapolation."
-    )
+    text = f"The response of {series.name!r} has not died out by the end of the record, so its gain is extrapolated."
     remedy = (
         "Log for longer. If the plant integrates, the early step response still holds, and its slope is the gain of a "
         "fit to bs.Data(u=u[1:], y=np.diff(y)) with noise=bs.noise.ARMA(nc=1)."

@@ -8,17 +8,14 @@ from typing import Any
 from bayes_sysid import noise as noises
 from bayes_sysid import priors
 from bayes_sysid.data.record import Data
-from bayes_sysid.data.series import Series
+from bayes_sysid.data.series import MultiSeries, Series
 from bayes_sysid.inference.delays import DelayScan
 from bayes_sysid.inference.estimate import Estimates, Minimiser
 from bayes_sysid.inference.hypotheses import Hypotheses, Search
-from bayes_sysid.inference.integral import Integral
-from bayes_sysid.inference.mixture import Mixture
+from bayes_sysid.inference.integral import Integral, Mixture
 from bayes_sysid.inference.reweighting import Reweighting, search_robustly
-from bayes_sysid.solvers.statespace.multiseries import MultiSeries
 from bayes_sysid.solvers.transfer.starts import likely_delays
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Offset
+from bayes_sysid.support import Note, Offset
 
 NO_INSTRUMENTS = Note("no_instruments", "This method is for ARX with na of at least 1.", 'Use method="pem".')
 _PATIENCE = 2  # orders that may fail to lower the criterion, since an odd order gains little on a complex pair
@@ -68,9 +65,8 @@ class Family[Group: (Series, MultiSeries)](ABC):
     def integrate(self, group: Group) -> Integral:
         return Mixture.integrated(self.hypotheses(group))
 
-    def check_continuous(self) -> None:
+    def check_continuous(self) -> None:  # noqa: B027
         """Refuse a model that has no fixed list of parameters for PyMC."""
-        return
 
 
 def scan_delays(outputs: Sequence[Series], given: Sequence[int | None]) -> DelayScan:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sysid.support.types import Values
+from bayes_sysid.support import Values
 
 _STEP = 1e-30  # its square is lost to rounding beside any value
 
@@ -23,10 +23,8 @@ class Formula:
     """The parameters that merely scale the result, each with its power."""
     entries: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """For a vector of which it reads only a few entries, those."""
-    is_copy: bool = False
-    """Whether the result is its one parameter."""
-    is_matrix: bool = False
-    """For a covariance: whether it is more than its diagonal."""
+    is_copy: bool = False  # whether the result is its one parameter
+    is_matrix: bool = False  # for a covariance: whether it is more than its diagonal
 
     @staticmethod
     def constant(value: Any) -> Formula:

@@ -9,10 +9,7 @@ from bayes_sysid.data.observations import Observations, busiest, sensor_of
 from bayes_sysid.data.record import Data, own_samples
 from bayes_sysid.data.series import Series
 from bayes_sysid.noise import Innovations
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array, Offset, Values
+from bayes_sysid.support import Array, DataError, Note, Offset, Values, limits
 
 _SPARE_SAMPLES = 3  # beyond the unknowns, for the noise level
 _FEWEST_SAMPLES = 5
@@ -73,9 +70,7 @@ def check_samples(samples: int, unknowns: int, name: str) -> None:
 def check_delays(delays: Iterable[int | None], series: Series) -> None:
     for delay in (delay for delay in delays if delay is not None):
         if delay >= series.longest - 1:
-            raise DataError(
-                f"A delay of {delay} leaves nothing of a record of {series.longest} samples. Lower nk, or log more."
-            )
+            raise DataError(f"A delay of {delay} leaves nothing of {series.longest} samples. Lower nk, or log more.")
         if delay > limits.EXACT_LENGTH and not series.settled.all():
             text = f"With an unknown past nk may be at most {limits.EXACT_LENGTH}."
             raise ValueError(Note("long_delay", text, "Give u_before, or resample the record."))
@@ -85,9 +80,7 @@ def _output_scale(y: Array, name: str, unknowns: int, centred: bool) -> tuple[fl
     """With its origin first."""
     check_samples(len(y), unknowns, name)
     if y.min() == y.max():
-        raise DataError(
-            f"The output {name!r} is {y[0]:g} throughout, so it shows no response. Check the sensor or the column."
-        )
+        raise DataError(f"The output {name!r} is {y[0]:g} throughout, so it shows no response. Check the sensor.")
     scale = float(y.std() if centred else np.sqrt(y @ y / len(y)))
     _check_scale(scale, name)
     return float(y.mean()) if centred else 0.0, scale

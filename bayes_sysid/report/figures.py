@@ -15,14 +15,11 @@ from matplotlib.figure import Figure
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data
 from bayes_sysid.plots.canvas import ALERT, literal
-from bayes_sysid.plots.signals import plot_signals
-from bayes_sysid.plots.validation import plot_correlations
+from bayes_sysid.plots.panels import plot_correlations, plot_signals
 from bayes_sysid.posterior.analysis import Analysis
 from bayes_sysid.posterior.response import Response
 from bayes_sysid.posterior.validation import Validation
-from bayes_sysid.support.errors import ignoring
-from bayes_sysid.support.files import PathLike, replacing
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, PathLike, ignoring, replacing
 
 PANELS = 16  # the most that are drawn of one kind, to keep the page small
 RECORDS = 4  # the most experiments that are drawn, likewise

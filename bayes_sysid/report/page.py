@@ -16,7 +16,7 @@ from bayes_sysid.posterior import summary
 from bayes_sysid.posterior.analysis import Analysis
 from bayes_sysid.posterior.validation import HORIZONS, Validation
 from bayes_sysid.report import figures, wording
-from bayes_sysid.support.files import PathLike, writable, write_text
+from bayes_sysid.support import PathLike, writable, write_text
 from bayes_sysid.support.versions import versions
 
 _JINJA: Any = {"autoescape": True, "undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
@@ -34,37 +34,10 @@ def write_report(
     source: PathLike | Sequence[PathLike] | None = None,
     command: str | None = None,
 ) -> Path:
-    """Write one HTML page that needs no other file, no network and no scripts.
+    """The work of `Posterior.report`: a page that needs no other file, no network and no scripts.
 
-    Parameters
-    ----------
-    post : Posterior
-    path : str or path
-        An existing file is replaced only once the new one is complete.
-    test : Data or list of Data, optional
-        The record to validate on. By default the fitted one, and the page says so.
-    prob : float, default 0.95
-        Of the intervals and bands.
-    simultaneous : bool, default False
-        Draw bands that hold a whole curve with that probability, rather than each point on its own.
-    title : str, optional
-    compared : DataFrame, optional
-        A table from `compare`.
-    source : str, path or list of them, optional
-        The files of the data. The page gives their names, without folders.
-    command : str, optional
-        A line that repeats the analysis, shown as it is.
-
-    Returns
-    -------
-    Path
-
-    Examples
-    --------
-    >>> from bayes_sysid.report import write_report
-    >>> train, test = bs.study.example().split(0.7)
-    >>> write_report(bs.OE(nb=2, nf=2, nk=2).fit(train), "heater.html", test, title="Heater 3").name
-    'heater.html'
+    Of `source`, the files of the data, it gives the names without folders. `command` is a line that repeats the
+    analysis, shown as it is. An existing file is replaced only once the new one is complete.
     """
     writable(path)
     if compared is not None and not isinstance(compared, pd.DataFrame):
@@ -101,7 +74,7 @@ def write_report(
         candidates=wording.candidates(info),
         compared=None if compared is None else wording.comparison(compared),
         diagnostics=wording.diagnostics(info),
-        summary=wording.overview(post, prob),
+        summary=summary.summarise(post, [], prob),  # the notes are shown apart
         draws=post.contents.draws,
         fingerprint=wording.fingerprint(fitted),
         versions=versions(),

@@ -14,7 +14,7 @@ from bayes_sysid.data.record import Data
 from bayes_sysid.posterior import summary
 from bayes_sysid.posterior.analysis import Analysis
 from bayes_sysid.posterior.contents import FitInfo
-from bayes_sysid.support.text import columns, rounded
+from bayes_sysid.support import columns, rounded
 
 type Pairs = dict[tuple[str, str], pd.DataFrame]
 
@@ -44,11 +44,6 @@ class Grid(NamedTuple):
 
     def as_text(self) -> str:
         return "\n".join([self.caption, *columns([self.header, *self.rows])])
-
-
-def overview(post: Analysis, prob: float) -> str:
-    """The summary without the notes, which are shown apart."""
-    return summary.summarise(post, [], prob)
 
 
 def by_pair(post: Analysis, prob: float) -> Pairs:

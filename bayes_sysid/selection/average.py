@@ -13,10 +13,7 @@ from bayes_sysid.methods.base import weights_table, worst
 from bayes_sysid.posterior.contents import DRAWS, Contents, FitInfo, Realised, Table
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
 from bayes_sysid.selection.weighing import Candidate, Status, Weighing
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.lazy import Lazy
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError, Lazy, Note
 
 _LISTED = 20  # rows, after which negligible cases of one model share a row
 _CHECKED = 0.1  # the weight from which a candidate's diagnostics are reported
@@ -40,9 +37,7 @@ class Average(NamedTuple):
 
 def average(weighing: Weighing) -> Average:
     series = weighing.series
-    ranked = sorted(
-        weighing.candidates, key=lambda each: (each.status is not Status.AVERAGED, -weighing.log_weight(each))
-    )
+    ranked = sorted(weighing.candidates, key=lambda one: (one.status is not Status.AVERAGED, -weighing.log_weight(one)))
     integrals = [each.integral for each in ranked if each.status is Status.AVERAGED and each.integral]
     if not integrals:
         reasons = " ".join(dict.fromkeys(each.reason for each in ranked if each.reason))
@@ -97,12 +92,8 @@ def _rows(ranked: list[Candidate], shares: Array, unstable: Array) -> list[dict[
         status += ", roughly" if candidate.integral and candidate.integral.is_rough else ""
         status += f", without {left_out:.1%} unstable draws" if left_out else ""
         row = {"weight": float(share), "log_evidence": candidate.log_evidence, "order": candidate.order}
-        whole: dict[str, Any] = {
-            "description": repr(candidate.model),
-            **row,
-            "status": status,
-            "model": candidate.model,
-        }
+        whole: dict[str, Any] = {"description": repr(candidate.model)} | row | {"status": status}
+        whole["model"] = candidate.model
         cases = candidate.integral.cases() if candidate.integral else []
         listed = [case for place, case in enumerate(cases) if place < _LISTED or share * case.share >= NEGLIGIBLE]
         for arguments, part, log_prior, order in listed:
@@ -114,8 +105,7 @@ def _rows(ranked: list[Candidate], shares: Array, unstable: Array) -> list[dict[
             own = {"weight": float(share * sum(case.share for case in rest)), "log_evidence": None, "is_rest": True}
             rows.append(whole | own | {"description": f"{len(rest)} other cases of {candidate.model!r}"})
         rows += [] if cases else [whole]
-    places = [(row.pop("is_rest", False), -row["weight"]) for row in rows]
-    return [rows[index] for index in sorted(range(len(rows)), key=places.__getitem__)]
+    return sorted(rows, key=lambda row: (row.pop("is_rest", False), -row["weight"]))
 
 
 def combined(experiments: list[Data], averages: list[Average], model: Any) -> Contents:

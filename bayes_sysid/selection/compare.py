@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayes_sysid.data.record import Data, Experiments, as_experiments
 from bayes_sysid.inference.importance import normalised
 from bayes_sysid.result import Posterior
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-
-if TYPE_CHECKING:
-    import pandas as pd
+from bayes_sysid.support import DataError, Note, pd
 
 _REMEDY = "Pass test= data, or another criterion=."
 _INTEGRALS = ("bayes", "nuts", "average")
-_LOWER_IS_BETTER = {"log_evidence": False, "aic": True, "bic": True, "fpe": True}
-_HELD_OUT = {"log_score": False, "simulation_fit": False, "prediction_fit": False}
+_PENALTIES = ("aic", "bic", "fpe")  # lower is better
+_HELD_OUT = ("log_score", "simulation_fit", "prediction_fit")
+_CRITERIA = ("log_evidence", *_PENALTIES, *_HELD_OUT)
 _NEEDS = {"log_evidence": "The evidence of a point estimate does not count"}
 _NEEDS |= dict.fromkeys(_HELD_OUT, "It is a score on held-out data")
 
@@ -52,44 +49,33 @@ def compare(
     >>> table["probability"].round(2).to_dict()
     {'oe': 1.0, 'arx': 0.0}
     """
-    import pandas as pd
-
-    if (
-        not isinstance(posteriors, Mapping)
-        or not posteriors
-        or not all(isinstance(p, Posterior) for p in posteriors.values())
-    ):
-        raise ValueError(
-            'Pass a dict of results, as in bs.compare({"oe": bs.OE().fit(data), "fir": bs.FIR().fit(data)}).'
-        )
+    results = list(posteriors.values()) if isinstance(posteriors, Mapping) else []
+    if not results or not all(isinstance(post, Posterior) for post in results):
+        raise ValueError('Pass a dict of results, as in {"oe": bs.OE().fit(data), "fir": bs.FIR().fit(data)}.')
     (first, reference), *others = posteriors.items()
     for name, post in others:
         if not _same(reference.contents.data, post.contents.data):
             raise DataError(f"{first!r} and {name!r} were fitted to different data. Fit both to the same record.")
-    directions = _LOWER_IS_BETTER | _HELD_OUT
-    if criterion is not None and criterion not in directions:
-        raise ValueError(f"Unknown criterion {criterion!r}. Choose one of {list(directions)}.")
+    if criterion is not None and criterion not in _CRITERIA:
+        raise ValueError(f"Unknown criterion {criterion!r}. Choose one of {list(_CRITERIA)}.")
     points = [name for name, post in posteriors.items() if post.method not in _INTEGRALS]
     criterion = criterion or ("log_score" if points and test is not None else "log_evidence")
 
-    by_name = len({post.channels.inputs for post in posteriors.values()}) > 1
-    rows = [_row(post, test, by_name) for post in posteriors.values()]
-    table = pd.DataFrame(rows, pd.Index(list(posteriors), name="name"))
+    by_name = len({post.channels.inputs for post in results}) > 1
+    table = pd.DataFrame([_row(post, test, by_name) for post in results], pd.Index(list(posteriors), name="name"))
     if lacking := [name for name in posteriors if criterion not in table or np.isnan(table.loc[name, criterion])]:
-        usable = [column for column in directions if column in table and table[column].notna().all()]
+        usable = [column for column in _CRITERIA if column in table and table[column].notna().all()]
         instead = f" There is {' and '.join(usable)}." if usable else ""
         reason = _NEEDS.get(criterion, "It needs the prediction-error method, without a prefilter")
         text = f"There is no {criterion} to rank {lacking} by. {reason}.{instead}"
         raise ValueError(Note("no_ranking", text, _REMEDY))
-    losses = {
-        (own.get("prefilter"), own.get("criterion")) for own in (p.contents.info.settings for p in posteriors.values())
-    }
+    losses = {tuple(map(post.contents.info.settings.get, ("prefilter", "criterion"))) for post in results}
     if criterion == "fpe" and len(losses) > 1:
         text = "The fits differ in their method, prefilter or criterion, so their fpe do not compare."
         raise ValueError(Note("no_ranking", text, _REMEDY))
     if not points:
         table.insert(2, "probability", normalised(table["log_evidence"].to_numpy()))
-    table = table.sort_values(criterion, ascending=directions[criterion], kind="stable").dropna(axis=1, how="all")
+    table = table.sort_values(criterion, ascending=criterion in _PENALTIES, kind="stable").dropna(axis=1, how="all")
     table.attrs["criterion"] = criterion
     return table
 
@@ -111,7 +97,7 @@ def _same(first: list[Data], second: list[Data]) -> bool:
 
 def _row(post: Posterior, test: Experiments | None, by_name: bool) -> dict[str, Any]:
     row = {"method": post.method, "log_evidence": post.log_evidence if post.method in _INTEGRALS else np.nan}
-    row |= {name: post.criteria.get(name, np.nan) for name in ("aic", "bic", "fpe")}
+    row |= {name: post.criteria.get(name, np.nan) for name in _PENALTIES}
     if test is not None:
         records = [each.with_inputs(post.channels.inputs) if by_name else each for each in as_experiments(test)]
         result = post.validate(records, horizons=[1])

@@ -10,14 +10,14 @@ from bayes_sysid import kernels, noise, priors
 from bayes_sysid.data.record import Experiments, as_experiments
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference.integral import Case
-from bayes_sysid.methods.base import working
+from bayes_sysid.methods import working
 from bayes_sysid.models.fir import FIR
 from bayes_sysid.models.modes import Modes
-from bayes_sysid.models.named import ARMA, ARMAX, ARX, OE
+from bayes_sysid.models.polynomial import ARMA, ARMAX, ARX, OE
 from bayes_sysid.result import Posterior, announced
 from bayes_sysid.selection.average import average, combined
 from bayes_sysid.selection.weighing import Weighing
-from bayes_sysid.support.types import Offset
+from bayes_sysid.support import Offset
 
 _KERNELS = (kernels.DC(), kernels.SS(), kernels.Oscillating(), kernels.TC() + kernels.Oscillating())
 _ORDERS = 10
@@ -32,7 +32,8 @@ _EARLIEST = 0.01  # the quantile of the modes' delays that counts as the shortes
 def identify(data: Experiments, offset: Offset = True, progressbar: bool = True) -> Posterior:
     """A posterior averaged over structures, orders, kernels, delays and noise models, with nothing to choose.
 
-    Each output is treated on its own. The same data always give the same result.
+    Each output is treated on its own. The same data always give the same result. The result's ``candidates``
+    list what was tried, with weights and models.
 
     Parameters
     ----------
@@ -40,11 +41,6 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
     offset : bool or "each", default True
         Estimate a constant in the output: one for all experiments, or one for each.
     progressbar : bool, default True
-
-    Returns
-    -------
-    Posterior
-        Its ``candidates`` list what was tried, with weights and models.
 
     Examples
     --------

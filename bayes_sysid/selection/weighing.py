@@ -11,16 +11,14 @@ import numpy as np
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.importance import log_sum
-from bayes_sysid.inference.integral import Integral
-from bayes_sysid.inference.mixture import Mixture
+from bayes_sysid.inference.integral import Integral, Mixture
 from bayes_sysid.inference.reweighting import Reweighting
 from bayes_sysid.models.base import Model
 from bayes_sysid.problems.family import best_order
 from bayes_sysid.problems.preparation import check_samples
-from bayes_sysid.support.errors import DataError
+from bayes_sysid.support import DataError
 
-SURVIVED: Any = Exception
-"""The failures of one candidate that must not cost the others."""
+SURVIVED: Any = Exception  # the failures of one candidate that must not cost the others
 _HOPELESS = 12.0  # in log evidence: a family whose first member is this far behind gets no more time
 _WORTH_INTEGRATING = 4.0  # further behind, a candidate would get under 2% of the draws
 _MOST_DOUBT = 6.0  # a larger error of the evidence would let any poor candidate in
@@ -85,9 +83,8 @@ class Weighing:
         if self._doubted is None or self._doubted.integral is None:
             return candidate.log_mass
         doubt = min(self._doubted.integral.evidence_error, _MOST_DOUBT)
-        return self._doubted.log_mass + (candidate.log_mass - self._doubted.log_mass) / np.sqrt(
-            1 + np.pi * doubt**2 / 8
-        )
+        lead = candidate.log_mass - self._doubted.log_mass
+        return self._doubted.log_mass + lead / np.sqrt(1 + np.pi * doubt**2 / 8)
 
     def is_hopeful(self, candidate: Candidate) -> bool:
         return self.log_weight(candidate) > log_sum([self.log_weight(each) for each in self.candidates]) - _HOPELESS

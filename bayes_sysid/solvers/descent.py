@@ -6,8 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayes_sysid.lti.polynomials import padded
-from bayes_sysid.support.linalg import compress
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, compress
 
 ALGORITHMS = ("gauss-newton", "newton", "gradient")
 _DAMPING = 1e-4  # at first, of the scaled curvature: nearly a full step
@@ -31,8 +30,7 @@ class Objective(Protocol):
 @dataclass(frozen=True)
 class Descent:
     parameters: Array
-    loss: float
-    """The sum of squares."""
+    loss: float  # the sum of squares
     history: list[tuple[float, Array]]
     converged: bool
 

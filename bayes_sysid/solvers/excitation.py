@@ -7,9 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bayes_sysid.data import checks
-from bayes_sysid.support import limits
-from bayes_sysid.support.threads import one_blas_thread
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, limits, one_blas_thread
 
 _BLOCK = 4096  # rows held in memory at a time
 

@@ -9,7 +9,7 @@ from scipy import fft, special
 from bayes_sysid.data.observations import robust_std
 from bayes_sysid.lti.filters import filtered, shifted, whole
 from bayes_sysid.lti.polynomials import monic
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 UNLESS_CONTROLLED = " But if a controller was running, it explains this correlation within one sample: keep nk above 0."
 FAR_FROM_WHITE = 1e-4, 0.2  # the p-value and the size, for `Correlation.exceeds`
@@ -23,8 +23,7 @@ _BEYOND_CHANCE = 5.5  # standard deviations, for the largest of up to a million 
 class Correlation(NamedTuple):
     lags: Array
     values: Array
-    bound: float
-    """99% of the values lie within it by chance."""
+    bound: float  # 99% of the values lie within it by chance
     p_value: float
 
     @property

@@ -14,9 +14,7 @@ from bayes_sysid.posterior.contents import Centre, FitInfo, Table
 from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
 from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.posterior.systems.transfer import Branch, Transfer
-from bayes_sysid.support.lazy import Lazy
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, Lazy, Note
 
 # A tag is part of the format, and stays when its class is renamed. A model has its own, as `_stored_as`.
 _DATACLASSES = {
@@ -58,10 +56,8 @@ def _record(u: Any, y: Array, u_before: Any, history: int, channels: Channels, n
 
 class _Recipe(NamedTuple):
     kind: type
-    parts: Callable[[Any], Mapping[str, Any]]
-    """Takes an instance apart into keywords."""
-    build: Callable[..., Any] | None = None
-    """Makes one from them, if the class itself does not."""
+    parts: Callable[[Any], Mapping[str, Any]]  # takes an instance apart into keywords
+    build: Callable[..., Any] | None = None  # makes one from them, if the class itself does not
 
 
 _RECIPES = {
@@ -172,3 +168,12 @@ class Unpacker:
         kind = np.dtype(dtype).kind
         flat = self._pools.get(_POOLS[kind], np.empty(0))[start : start + math.prod(shape) * (2 if kind == "c" else 1)]
         return (flat.view(complex) if kind == "c" else flat).astype(dtype).reshape(shape, order=order)
+
+
+def migrate_version_1(manifest: dict[str, Any]) -> None:
+    """It kept only the model's description, and notes as plain text."""
+    account = manifest["account"]["Account"]
+    manifest["model"] = account.pop("model")
+    for owner in (account, *(record["Data"] for record in manifest["data"])):
+        texts = owner["notes"]["tuple"] if isinstance(owner["notes"], dict) else owner["notes"]
+        texts[:] = [{"Note": {"kind": "", "text": text, "remedy": ""}} for text in texts]

@@ -1,28 +1,18 @@
 """The file: ArviZ's groups, and one more for the rest of a posterior."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayes_sysid.posterior.contents import Contents, Realised, Table
-from bayes_sysid.storage.manifest import Packer, Unpacker, storable
-from bayes_sysid.storage.migration import migrated
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.files import PathLike, replacing
-from bayes_sysid.support.lazy import Lazy
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.storage.manifest import Packer, Unpacker, migrate_version_1, storable
+from bayes_sysid.support import Array, DataError, Lazy, Note, PathLike, replacing, xr
 from bayes_sysid.support.versions import versions
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 FORMAT_VERSION = 2
 _FORMAT = "bayes_sysid posterior"
@@ -65,9 +55,7 @@ def _legal(names: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def _as_tree(contents: Contents) -> xr.DataTree:
-    import xarray as xr
-
+def _as_tree(contents: Contents) -> "xr.DataTree":
     from bayes_sysid.posterior.tree import as_tree
 
     systems, variables = contents.realised.value
@@ -123,8 +111,10 @@ def _contents(file: Any, version: int, models: Iterable[type]) -> Contents:
 
     pools = {name: file[_GROUP][name][()] for name in ("float64", "int64") if name in file[_GROUP]}
     manifest = json.loads(file[_GROUP]["manifest"][()].tobytes())
+    if version < 2:
+        migrate_version_1(manifest)
     unpacker = Unpacker(pools, models)
-    parts = {name: unpacker.unpack(node) for name, node in migrated(manifest, version).items()}
+    parts = {name: unpacker.unpack(node) for name, node in manifest.items()}
     variables = {name: Table(by_draw(f"posterior/{legal}"), coords) for name, legal, coords in parts.pop("variables")}
     realised = Lazy.of(Realised(parts.pop("mosaic"), variables))
     pointwise = Lazy.of(by_draw("log_likelihood/y")) if "log_likelihood" in file else None

@@ -1,13 +1,11 @@
 """Simulated plants and records, exact risks, and Monte Carlo comparisons of estimators."""
 
-from bayes_sysid.study.heater import EXAMPLE_PLANT, example
 from bayes_sysid.study.jobs import fit_fleet
 from bayes_sysid.study.plant import Plant
 from bayes_sysid.study.risk import Risk, risk
-from bayes_sysid.study.runner import run
-from bayes_sysid.study.scenario import Scenario, random_plant
+from bayes_sysid.study.runner import boxplot, run, summary
+from bayes_sysid.study.scenario import EXAMPLE_PLANT, Scenario, example, random_plant
 from bayes_sysid.study.signals import add_noise, chirp, low_pass, multisine, prbs, white
-from bayes_sysid.study.tables import boxplot, summary
 
 __all__ = [
     "EXAMPLE_PLANT",

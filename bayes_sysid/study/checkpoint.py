@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_sysid.support.errors import warn
-from bayes_sysid.support.files import PathLike, replacing
+from bayes_sysid.support import PathLike, replacing, warn
 
 _FORMAT = "bayes_sysid study 2"
 _FIRST_FORMAT = "bayes_sysid study 1"  # had no key, and knew functions and models by their insides

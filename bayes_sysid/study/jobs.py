@@ -7,15 +7,13 @@ from functools import partial
 from typing import Any
 
 from bayes_sysid.data.record import Experiments
-from bayes_sysid.support.errors import ModelWarning, warn
-from bayes_sysid.support.progress import progress, waiting
-from bayes_sysid.support.threads import one_blas_thread
+from bayes_sysid.support import ModelWarning, one_blas_thread, progress_bar, waiting, warn
 
 
 def fit_fleet[K: Hashable](
     estimator: Any, plants: Mapping[K, Experiments], *, executor: Executor | None = None, progressbar: bool = True
 ) -> dict[K, Any]:
-    """Apply one estimator to the records of many plants.
+    """Apply one estimator to the records of many plants, and return its results by name, in the order of `plants`.
 
     A plant whose fit fails is left out, and a `ModelWarning` names it with the cause. Ctrl-C returns what is
     finished, with a warning.
@@ -29,11 +27,6 @@ def fit_fleet[K: Hashable](
     executor : concurrent.futures.Executor, optional
         Where the fits run, such as Dask's ``client.get_executor()``. By default here, one after another.
     progressbar : bool, default True
-
-    Returns
-    -------
-    dict of Posterior
-        What the estimator returned, by name, in the order of `plants`.
 
     Examples
     --------
@@ -82,7 +75,7 @@ def work[K](
         raise TypeError(f"executor must be a concurrent.futures.Executor (for Dask, client.get_executor()): {executor}")
     futures: dict[Future[Any], K] = {}
     try:
-        with progress(description, total=len(jobs), show=show) as bar:
+        with progress_bar(description, total=len(jobs), show=show) as bar:
             for key, job in jobs.items():
                 if executor is None:
                     keep(key, _on_one_thread(job, show))

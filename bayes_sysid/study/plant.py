@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, limits
 
 
 class Plant:
@@ -40,12 +40,10 @@ class Plant:
 
     def simulate(self, u: Any) -> Array:
         """The noise-free output from rest, for an input of shape (samples,)."""
-        from scipy.signal import lfilter
-
         u = np.asarray(u, dtype=float)
         if u.ndim != 1:
             raise ValueError(f"u must have the shape (samples,), not {u.shape}.")
-        return np.sum([lfilter(B, F, u) for B, F in zip(self.B, self.F, strict=True)], axis=0)
+        return np.sum([scipy.signal.lfilter(B, F, u) for B, F in zip(self.B, self.F, strict=True)], axis=0)
 
     def impulse(self, n: int) -> Array:
         """The response to a pulse of height 1 at lags 0..n-1, shape (n,)."""

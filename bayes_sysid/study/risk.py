@@ -8,10 +8,7 @@ from scipy import linalg
 
 from bayes_sysid.regression import as_finite, check_rank, left_inverse, square_root
 from bayes_sysid.study.signals import as_vector
-from bayes_sysid.support import limits
-from bayes_sysid.support.progress import progress
-from bayes_sysid.support.threads import one_blas_thread
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, limits, one_blas_thread, progress_bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +58,7 @@ def risk(
 ) -> Risk:
     """The exact bias, variance and mean squared error of ĝ = K Uᵀ (U K Uᵀ + γ I)⁻¹ y, under white noise.
 
-    Without `K` and `gamma`, ĝ is the least-squares estimate.
+    They come as a `Risk`. Without `K` and `gamma`, ĝ is the least-squares estimate.
 
     Parameters
     ----------
@@ -80,10 +77,6 @@ def risk(
         The number of coefficients. By default that of `K`, else as many as reach the end of `g0`.
     nk : int, default 0
         The lag of the first coefficient.
-
-    Returns
-    -------
-    Risk
 
     Examples
     --------
@@ -119,7 +112,7 @@ def risk(
         clean = reduced[:, -1]
         if not gammas.all():
             check_rank(design, "lagged inputs", "Least squares has no unique solution: lower nb, or make gamma > 0.")
-        for at in progress("Risk", np.ndindex(gammas.shape), gammas.size):
+        for at in progress_bar("Risk", np.ndindex(gammas.shape), gammas.size):
             # With g = L w, the penalty is γ‖w‖²: further rows of a least-squares problem.
             M = L @ left_inverse(np.r_[design, np.sqrt(gammas[at]) * np.eye(L.shape[1])])[:, : len(design)]
             bias[at][nk : nk + nb] += M @ clean

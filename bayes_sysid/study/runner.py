@@ -1,10 +1,10 @@
-"""Monte Carlo comparisons: every estimator on the same simulated records."""
+"""Monte Carlo comparisons: every estimator on the same simulated records, and summaries of the scores."""
 
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,13 @@ from bayes_sysid.data.record import Data
 from bayes_sysid.study.checkpoint import Checkpoint
 from bayes_sysid.study.jobs import as_function, attempt, work
 from bayes_sysid.study.scenario import Scenario
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import ModelWarning, warn
-from bayes_sysid.support.files import PathLike
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, ModelWarning, PathLike, limits, warn
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _TRIAL = ("scenario", "record", "estimator")
-SCORES = ("fit", "coverage", "time")
+_SCORES = {"fit": "fit, 1 − ‖g₀ − ĝ‖ / ‖g₀‖", "coverage": "share of g₀ inside the band", "time": "time (s)"}
 _ENERGY = 0.9999  # past this share, the truth is so near zero that holding it says nothing about a band
 
 
@@ -113,8 +113,8 @@ def run(
     }
     complete = work(jobs, keep, executor, "Study", progressbar)
 
-    table = pd.DataFrame([rows[trial] for trial in trials if trial in rows], columns=[*_TRIAL, *SCORES, "error"])
-    table = table.astype({"record": int} | dict.fromkeys(SCORES, float))
+    table = pd.DataFrame([rows[trial] for trial in trials if trial in rows], columns=[*_TRIAL, *_SCORES, "error"])
+    table = table.astype({"record": int} | dict.fromkeys(_SCORES, float))
     table.attrs["complete"] = complete
     if not complete:
         remedy = "The same call resumes." if file else "With checkpoint=, a study can be resumed."
@@ -164,3 +164,69 @@ def _response(values: Any, lags: int) -> Array:
         raise TypeError(f"An estimator must return a Posterior or a 1-D impulse response, not a {found}.")
     response = np.asarray(values, dtype=float)[:lags]
     return np.pad(response, (0, lags - len(response)))
+
+
+def summary(table: pd.DataFrame) -> pd.DataFrame:
+    """One row for each scenario and estimator in a table from `run`.
+
+    It holds the mean, median and worst fit, the mean coverage, the median time in seconds, and the numbers of records
+    and of failures. Failed fits count in the last three only.
+
+    Examples
+    --------
+    >>> table = bs.study.run({"zero": lambda data: [0.0]}, bs.study.Scenario(), records=3)
+    >>> bs.study.summary(table)[["median_fit", "records", "failures"]]
+                        median_fit  records  failures
+    scenario estimator
+    study    zero              0.0        3         0
+    """
+    groups = table.assign(failed=_failed(table)).groupby(["scenario", "estimator"], sort=False)
+    return groups.agg(
+        mean_fit=("fit", "mean"),
+        median_fit=("fit", "median"),
+        worst_fit=("fit", "min"),
+        coverage=("coverage", "mean"),
+        time=("time", "median"),
+        records=("record", "size"),
+        failures=("failed", "sum"),
+    )
+
+
+def boxplot(table: pd.DataFrame, score: str = "fit", *, floor: float | None = 0.0, ax: Any = None) -> "Figure":
+    """Box plots of a study: a panel for each scenario, and in it a box for each estimator.
+
+    Parameters
+    ----------
+    table : DataFrame
+        As `run` returns it.
+    score : {"fit", "coverage", "time"}, default "fit"
+    floor : float or None, default 0
+        Where the axis ends if values lie below. They are counted beside the box, as failures are.
+    ax : Axes or array of Axes, optional
+        One for each scenario.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> table = bs.study.run({"zero": lambda data: [0.0]}, bs.study.Scenario(), records=3)
+    >>> figure = bs.study.boxplot(table, "time")
+    """
+    from bayes_sysid.plots.panels import Box, plot_boxes
+
+    if score not in list(_SCORES):
+        raise ValueError(f"score must be one of {list(_SCORES)}, not {score!r}.")
+    if table.empty:
+        raise ValueError("The table has no rows to plot.")
+    panels: dict[str, dict[str, Box]] = {}
+    for (scenario, estimator), rows in table.groupby(["scenario", "estimator"], sort=False):
+        failed = _failed(rows)
+        box = Box(rows.loc[~failed, score].dropna().to_numpy(), int(failed.sum()))
+        panels.setdefault(str(scenario), {})[str(estimator)] = box
+    return plot_boxes(panels, _SCORES[score], floor, logarithmic=score == "time", ax=ax)
+
+
+def _failed(table: pd.DataFrame) -> pd.Series:
+    return table["error"].fillna("") != ""  # a CSV file reads empty text back as NaN

@@ -1,18 +1,23 @@
-"""Random plants, and the conditions under which records are drawn from them."""
+"""Simulated records: random ones for studies, and the heater that the examples and the demo use."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from bayes_sysid.data.record import Data
 from bayes_sysid.study.plant import Plant
 from bayes_sysid.study.signals import Seed, add_noise, as_length, check_noise, white
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, limits
 
 _ATTEMPTS = 1000  # a second's work; a rarer plant would not be typical of its order
 _OSCILLATING = 0.6  # the chance that two poles are a complex pair, so that both kinds are common
+EXAMPLE_PLANT = Plant(B=[0, 0, 0.04, 0.024], F=[1, -1.5, 0.628], dt=0.5)
+"""The system behind `example`: gain 0.5 °C per %, first response at lag 2."""
+
+_HOLD = 4  # samples
+_RUN_IN = 100  # samples; the plant forgets its start to 1e-10 in that time
 
 
 def random_plant(order: int, seed: Seed = 0, *, oversampling: float = 10.0, max_radius: float = 0.95) -> Plant:
@@ -20,7 +25,8 @@ def random_plant(order: int, seed: Seed = 0, *, oversampling: float = 10.0, max_
 
     Its modes are real or oscillating, with decay rates log-uniform from 0.1 to 1 and frequencies log-uniform from
     0.1 to 3 radians per unit of time. Their amplitudes are Gaussian, and give each pole the same expected energy.
-    The bandwidth is the highest frequency at which the gain is within 3 dB of its peak.
+    The bandwidth is the highest frequency at which the gain is within 3 dB of its peak. The impulse response of the
+    `Plant` begins at lag 1 and has norm 1.
 
     Parameters
     ----------
@@ -31,11 +37,6 @@ def random_plant(order: int, seed: Seed = 0, *, oversampling: float = 10.0, max_
         The sampling frequency over the bandwidth. At 2, the bandwidth is the Nyquist frequency.
     max_radius : float, default 0.95
         Systems with a sampled pole of larger magnitude are drawn again. Raise it together with `oversampling`.
-
-    Returns
-    -------
-    Plant
-        Its impulse response begins at lag 1 and has norm 1.
 
     Examples
     --------
@@ -148,3 +149,36 @@ class Scenario:
         if u.shape != (self.samples,):
             raise ValueError(f"input must return an array of shape ({self.samples},), not {u.shape}.")
         return u
+
+
+def example(samples: int = 400, seed: int = 0) -> Data:
+    """A simulated heater, to try the package on: one input and one output, each of shape (samples,).
+
+    The temperature is 20 °C + G (u - 50 %) plus white noise of standard deviation 0.1 °C, where G is
+    `EXAMPLE_PLANT`. The heater is set to 45 or 55 % at random every four samples, and was running before the
+    record begins.
+
+    Parameters
+    ----------
+    samples : int, default 400
+        Length of the record. Samples are 0.5 s apart. A longer record of the same seed continues a shorter one.
+    seed : int, default 0
+        Of the input and the noise.
+
+    Examples
+    --------
+    >>> bs.study.example()
+    Data(400 samples, dt=0.5, inputs=['Heater (%)'], outputs=['Temperature (°C)'])
+    >>> bs.study.EXAMPLE_PLANT.impulse(4)
+    array([0.   , 0.   , 0.04 , 0.084])
+    """
+    total = _RUN_IN + as_length(samples, 2)
+    switching, noise = np.random.default_rng(seed).spawn(2)
+    swing = np.repeat(np.where(switching.random(-(-total // _HOLD)) < 0.5, -5.0, 5.0), _HOLD)[:total]
+    temperature = 20 + EXAMPLE_PLANT.simulate(swing)[_RUN_IN:] + noise.normal(0, 0.1, samples)
+    return Data(
+        u=pd.Series(50 + swing[_RUN_IN:], name="Heater (%)"),
+        y=pd.Series(temperature, name="Temperature (°C)"),
+        dt=EXAMPLE_PLANT.dt,
+        time_unit="s",
+    )

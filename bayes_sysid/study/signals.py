@@ -4,26 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from bayes_sysid.regression import as_finite
 from bayes_sysid.study.plant import Plant
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, limits
 
 type Seed = int | Sequence[int] | np.random.Generator
 
 
 def white(samples: int, seed: Seed = 0) -> Array:
-    """Gaussian white noise of unit variance.
-
-    Parameters
-    ----------
-    samples : int
-    seed : int or Generator, default 0
-
-    Returns
-    -------
-    ndarray, shape (samples,)
+    """Gaussian white noise of unit variance, shape (samples,). `seed` is an int or a Generator.
 
     Examples
     --------
@@ -34,7 +25,7 @@ def white(samples: int, seed: Seed = 0) -> Array:
 
 
 def low_pass(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
-    """Stationary Gaussian noise of unit variance, from a Butterworth filter of order 8.
+    """Stationary Gaussian noise of unit variance, from a Butterworth filter of order 8, shape (samples,).
 
     Parameters
     ----------
@@ -43,56 +34,45 @@ def low_pass(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
     band : float, default 0.8
         The cut-off, as a fraction of the Nyquist frequency.
 
-    Returns
-    -------
-    ndarray, shape (samples,)
-
     Examples
     --------
     >>> u = bs.study.low_pass(1000, band=0.1)
     >>> print(np.corrcoef(u[1:], u[:-1])[0, 1] > 0.95)
     True
     """
-    from scipy.signal import butter, sosfilt
-
     if not 1e-3 <= band < 1:
         raise ValueError(f"band must be at least 0.001 and below 1, the Nyquist frequency, not {band!r}.")
-    sections = butter(8, band, output="sos")
+    sections = scipy.signal.butter(8, band, output="sos")
     run_in = int(25 / min(band, 1.001 - band))  # the filter rings longest near either end of the axis
-    size = np.linalg.norm(sosfilt(sections, np.eye(1, run_in)[0]))
-    return sosfilt(sections, white(run_in + as_length(samples), seed))[run_in:] / size
+    size = np.linalg.norm(scipy.signal.sosfilt(sections, np.eye(1, run_in)[0]))
+    return scipy.signal.sosfilt(sections, white(run_in + as_length(samples), seed))[run_in:] / size
 
 
 def prbs(samples: int, seed: Seed = 0, *, hold: int = 1) -> Array:
-    """A maximum-length binary sequence of ±1, from the shortest shift register that does not repeat in the record.
+    """A maximum-length binary sequence of ±1, shape (samples,).
 
     Parameters
     ----------
     samples : int
+        The shift register is the shortest whose sequence does not repeat within them.
     seed : int or Generator, default 0
         Picks the register's first state.
     hold : int, default 1
         Samples for which each value is held.
-
-    Returns
-    -------
-    ndarray, shape (samples,)
 
     Examples
     --------
     >>> print(bs.study.prbs(127).sum())  # a whole period has one more +1 than -1
     1.0
     """
-    from scipy.signal import max_len_seq
-
     values = -(-as_length(samples) // limits.whole_number("hold", hold, 1, limits.RESPONSE_LENGTH))
     bits = max(values.bit_length(), 2)
     state = np.random.default_rng(seed).integers(1, 2**bits) >> np.arange(bits) & 1
-    return np.repeat(2.0 * max_len_seq(bits, state, values)[0] - 1, hold)[:samples]
+    return np.repeat(2.0 * scipy.signal.max_len_seq(bits, state, values)[0] - 1, hold)[:samples]
 
 
 def multisine(samples: int, seed: Seed = 0, *, band: float = 0.8, tones: int | None = None) -> Array:
-    """One period of a sum of sinusoids with equal amplitudes and random phases, of unit power.
+    """One period of a sum of sinusoids with equal amplitudes and random phases, of unit power, shape (samples,).
 
     Parameters
     ----------
@@ -102,10 +82,6 @@ def multisine(samples: int, seed: Seed = 0, *, band: float = 0.8, tones: int | N
         The highest frequency, as a fraction of the Nyquist frequency.
     tones : int, optional
         The number of sinusoids, spread evenly over the band. By default every harmonic of the record in it.
-
-    Returns
-    -------
-    ndarray, shape (samples,)
 
     Examples
     --------
@@ -124,7 +100,7 @@ def multisine(samples: int, seed: Seed = 0, *, band: float = 0.8, tones: int | N
 
 
 def chirp(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
-    """A sinusoid of amplitude √2 whose frequency rises linearly from zero.
+    """A sinusoid of amplitude √2 whose frequency rises linearly from zero, shape (samples,).
 
     Parameters
     ----------
@@ -133,10 +109,6 @@ def chirp(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
         Picks the first phase.
     band : float, default 0.8
         The last frequency, as a fraction of the Nyquist frequency.
-
-    Returns
-    -------
-    ndarray, shape (samples,)
 
     Examples
     --------
@@ -148,7 +120,7 @@ def chirp(samples: int, seed: Seed = 0, *, band: float = 0.8) -> Array:
 
 
 def add_noise(y: Any, snr: float, seed: Seed = 0, *, colour: Plant | None = None) -> Array:
-    """Add stationary Gaussian noise at a given signal-to-noise ratio.
+    """Add stationary Gaussian noise at a given signal-to-noise ratio. The result has the shape of `y`.
 
     Parameters
     ----------
@@ -160,10 +132,6 @@ def add_noise(y: Any, snr: float, seed: Seed = 0, *, colour: Plant | None = None
         The noise is independent of an input with the same seed.
     colour : Plant, optional
         The stable filter H that shapes the noise. Its gain does not matter. By default the noise is white.
-
-    Returns
-    -------
-    ndarray, shape (samples,)
 
     Examples
     --------

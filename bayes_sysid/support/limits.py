@@ -5,28 +5,18 @@ from numbers import Integral
 INPUTS = 32
 OUTPUTS = 32
 EXPERIMENTS = 1000
-ORDER = 50
-"""Of a polynomial other than B, or of a state-space model."""
-RESPONSE_LENGTH = 100_000
-"""``nb`` and ``nk``, in samples."""
-EXACT_LENGTH = 1000
-"""The largest ``nb`` with one free coefficient at every lag."""
-COEFFICIENTS = 4000
-"""Free coefficients of one output, over all its inputs."""
+ORDER = 50  # of a polynomial other than B, or of a state-space model
+RESPONSE_LENGTH = 100_000  # `nb` and `nk`, in samples
+EXACT_LENGTH = 1000  # the largest `nb` with one free coefficient at every lag
+COEFFICIENTS = 4000  # free coefficients of one output, over all its inputs
 INFERRED_DELAY = 250
-MODAL_SAMPLES = 100_000
-"""Of a sum of modes, whose chains pass over the samples at every step."""
-GRID = 100_000
-"""Points of a cross-validation grid."""
-REGRESSOR_VALUES = 200_000_000
-"""Samples times coefficients, where the noise model needs every regressor in memory."""
-DRAWS = 200_000
-"""Of NUTS, over all chains."""
+MODAL_SAMPLES = 100_000  # of a sum of modes, whose chains pass over the samples at every step
+GRID = 100_000  # points of a cross-validation grid
+REGRESSOR_VALUES = 200_000_000  # samples times coefficients, where the noise model needs every regressor in memory
+DRAWS = 200_000  # of NUTS, over all chains
 HORIZON = 10_000
-COVARIANCE_SAMPLES = 5000
-"""Rows of a noise covariance that is given in full."""
-MAGNITUDE = 1e50
-"""Of a sample. The spread of a signal must exceed its inverse."""
+COVARIANCE_SAMPLES = 5000  # rows of a noise covariance that is given in full
+MAGNITUDE = 1e50  # of a sample. The spread of a signal must exceed its inverse
 
 
 def whole_number(name: str, value: object, lowest: int, highest: int) -> int:

@@ -22,7 +22,9 @@ def is_watched() -> bool:
     return _wanted.get() and (is_terminal or type(sys.stderr).__module__.startswith("ipykernel"))
 
 
-def progress(description: str, items: Iterable[Any] | None = None, total: int | None = None, show: bool = True) -> tqdm:
+def progress_bar(
+    description: str, items: Iterable[Any] | None = None, total: int | None = None, show: bool = True
+) -> tqdm:
     """A bar on standard error, to iterate over or to use as a context manager."""
     hidden = not (show and is_watched())
     return tqdm(items, description, total, leave=False, mininterval=_REFRESH, disable=hidden, delay=_PATIENCE)

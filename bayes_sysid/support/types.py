@@ -5,7 +5,6 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
-type Values = dict[str, Any]
-"""Parameter values by name: floats, arrays, or their complex or symbolic counterparts."""
+type Values = dict[str, Any]  # parameter values by name: floats, arrays, or their complex or symbolic counterparts
 type Offset = bool | Literal["each"]
 """Whether the output has a constant of its own: one for all experiments, or one for each."""

@@ -7,7 +7,7 @@ import pytest
 from scipy import signal
 
 import bayes_sysid as bs
-from bayes_sysid.data.tones import find_tones
+from bayes_sysid.data.past import find_tones
 from bayes_sysid.noise import ARMA, StudentT, White
 from tests.conditions import disturbed, outliers, running, step_test
 from tests.plants import GAIN, B, F, impulse, inside, record

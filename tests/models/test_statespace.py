@@ -10,10 +10,10 @@ from scipy import linalg, signal, stats
 from statsmodels.tsa.statespace.kalman_filter import KalmanFilter
 
 import bayes_sysid as bs
-from bayes_sysid.inference.space import Space
+from bayes_sysid.data.series import Experiment
+from bayes_sysid.inference.problem import Space
 from bayes_sysid.lti.matrices import System, discretised, spectral_radius, with_stable_predictor
 from bayes_sysid.solvers.statespace.likelihood import Filtered, Unknowns
-from bayes_sysid.solvers.statespace.multiseries import Experiment
 from tests import plants
 
 pytestmark = pytest.mark.filterwarnings("error::bayes_sysid.ModelWarning")

@@ -9,7 +9,7 @@ import pytest
 
 import bayes_sysid as bs
 from bayes_sysid.support import progress as module
-from bayes_sysid.support.progress import progress, waiting
+from bayes_sysid.support.progress import progress_bar, waiting
 
 
 class Terminal(io.StringIO):
@@ -21,7 +21,7 @@ class Terminal(io.StringIO):
         return True
 
     def write(self, text):
-        if "step 2" in text:
+        if "Searching: " in text:
             self.has_clock.set()
         return super().write(text)
 
@@ -43,16 +43,16 @@ def attach(monkeypatch):
 @pytest.mark.parametrize(("kind", "shown"), [(Terminal, True), (Notebook, True), (io.StringIO, False)])
 def test_bars_are_for_terminals_and_notebooks(attach, kind, shown):
     stream = attach(kind())
-    assert list(progress("Drawing", range(3))) == [0, 1, 2]
+    assert list(progress_bar("Drawing", range(3))) == [0, 1, 2]
     assert ("Drawing" in stream.getvalue()) == shown
 
 
 def test_a_silent_block_silences_all_inside_it_and_nothing_after(attach):
     stream = attach(Terminal())
     with waiting("Outer", show=False), waiting("Inner"):
-        list(progress("Drawing", range(3)))
+        list(progress_bar("Drawing", range(3)))
     assert stream.getvalue() == ""
-    list(progress("Drawing", range(3)))
+    list(progress_bar("Drawing", range(3)))
     assert "Drawing" in stream.getvalue()
 
 
@@ -67,6 +67,6 @@ def test_a_silent_fleet_is_silent_in_its_threads(attach):
     stream = attach(Terminal())
     with ThreadPoolExecutor(1) as pool:
         fleet = bs.study.fit_fleet(
-            lambda data: sum(progress("Drawing", range(3))), {"a": None}, executor=pool, progressbar=False
+            lambda data: sum(progress_bar("Drawing", range(3))), {"a": None}, executor=pool, progressbar=False
         )
     assert (fleet, stream.getvalue()) == ({"a": 3}, "")

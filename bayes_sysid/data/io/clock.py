@@ -3,9 +3,7 @@
 import numpy as np
 
 from bayes_sysid.data.io.tables import Column
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError, Note
 
 _JITTER = 0.4  # periods that a step may lie from a whole number of them; at 0.5 that number would be a guess
 _DRIFT = 0.05  # the share by which the rate may differ from the record's ...
@@ -69,16 +67,13 @@ def _periods(steps: Array, column: Column) -> tuple[Array, float]:
     if np.abs(drift).max() > _DRIFT * stretch + _JITTER:
         raise _uneven(column, int(np.abs(lag).argmax()), f"where the rate changes from its mean step of {period:g}")
     period = steps.sum() / counts.sum()
-    return counts, _rounded(period, min(2 * np.abs(error).max() / counts.sum(), _ROUNDING) + 1e-12)
+    # The shortest decimal that the jitter cannot tell from it: 1.0 rather than 1.00002.
+    tolerance = min(2 * np.abs(error).max() / counts.sum(), _ROUNDING) + 1e-12
+    shortened = (float(f"{period:.{digits}g}") for digits in range(1, 18))
+    return counts, next(value for value in shortened if abs(value / period - 1) <= tolerance)
 
 
 def _uneven(column: Column, row: int, finding: str) -> DataError:
     rule = "Samples must be evenly spaced: split the file where the rate changes, or put it on an even grid."
     remedy = "If only the stamps are wrong, give dt= in place of time=."
     return column.refuse(row, f", {finding}. {rule}", "uneven_stamps", remedy)
-
-
-def _rounded(period: float, tolerance: float) -> float:
-    """The shortest decimal that the jitter cannot tell from `period`: 1.0 rather than 1.00002."""
-    shortened = (float(f"{period:.{digits}g}") for digits in range(1, 18))
-    return next(value for value in shortened if abs(value / period - 1) <= tolerance)

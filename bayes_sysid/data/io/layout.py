@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_sysid.data.io.cells import decimal_mark, is_value, is_word
-from bayes_sysid.data.io.tables import Column, Key, Table, locate, matches
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
+from bayes_sysid.data.io.tables import Column, Key, Table, decimal_mark, is_value, is_word, locate, matches
+from bayes_sysid.support import DataError, Note
 
 type Row = tuple[int, list[Any]]  # its number in the file, from 1, and its cells; an empty cell is ""
 

@@ -12,9 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_sysid.data.channels import split_unit
-from bayes_sysid.data.io.cells import NUMBER, as_numbers, as_text
-from bayes_sysid.data.io.tables import Column
-from bayes_sysid.support.types import Array
+from bayes_sysid.data.io.tables import NUMBER, Column, as_numbers, as_text
+from bayes_sysid.support import Array
 
 _DAY = 86400.0
 _CENTURY = (36526, 73051)  # a spreadsheet's day numbers of 2000 and 2100
@@ -104,7 +103,10 @@ def _parse(column: Column, text: Any, dayfirst: bool | None) -> Array:
             return _elapsed(stamps)
     if re.match(r"\d+ days? ", text.dropna().iloc[0]):
         return _elapsed(pd.to_timedelta(text, errors="coerce"))
-    parts = _split(text)
+    # Unlike Series.str.extract, this does not loop in Python.
+    found = pc.extract_regex(pa.chunked_array(pa.array(text.str.replace("\u202f", " "))), _PARTS)
+    parts = pa.Table.from_struct_array(found).to_pandas()
+    parts = parts.mask(parts == "")
     clock = _time_of_day(parts)
     if 2 * parts["date"].count() > text.count():
         return _dates(column, parts["date"], dayfirst) + np.nan_to_num(clock)
@@ -115,13 +117,6 @@ def _parse(column: Column, text: Any, dayfirst: bool | None) -> Array:
         raise column.refuse(unclear.argmax(), ", which may be hours or minutes.", "ambiguous_time", remedy)
     clock[parts["date"].notna().to_numpy()] = np.nan
     return _past_midnight(clock)
-
-
-def _split(text: Any) -> Any:
-    # Unlike Series.str.extract, this does not loop in Python.
-    found = pc.extract_regex(pa.chunked_array(pa.array(text.str.replace("\u202f", " "))), _PARTS)
-    parts = pa.Table.from_struct_array(found).to_pandas()
-    return parts.mask(parts == "")
 
 
 def _time_of_day(parts: Any) -> Array:

@@ -12,13 +12,10 @@ import nutpie
 import pymc as pm
 
 from bayes_sysid.inference.integral import Drawn, Integral, Point, draw_at, suffixes
-from bayes_sysid.inference.pymc.declaration import declare_parameters, log_likelihood
-from bayes_sysid.inference.pymc.operation import Target
+from bayes_sysid.inference.pymc.declaration import Target, declare_parameters, log_likelihood
 from bayes_sysid.priors import Prior
 from bayes_sysid.priors.given import PYTENSOR
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.progress import progress
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Note, Values, progress_bar
 
 _COMPILED: dict[Any, Any] = {}
 _KEPT = 16  # compiled models
@@ -31,8 +28,7 @@ _STATISTICS = ("diverging", "energy", "depth", "n_steps", "step_size", "logp")
 
 
 class Trace(NamedTuple):
-    drawn: list[Drawn]
-    """For each group of outputs, chain after chain."""
+    drawn: list[Drawn]  # for each group of outputs, chain after chain
     stats: dict[str, Array]
     diagnostics: dict[str, float]
     notes: list[Note]
@@ -93,7 +89,7 @@ def run(
         return np.hstack([p.position(own[row][name]) for target, own in groups for name, p in target.priors.items()])
 
     compiled = replace(_compile(targets), initial_point_func=start)
-    bar = progress("Sampling", total=chains * (draws + tune))  # nutpie's own would not wait before showing
+    bar = progress_bar("Sampling", total=chains * (draws + tune))  # nutpie's own would not wait before showing
 
     def advance(states: list[Any]) -> None:
         bar.update(sum(state.finished_draws for state in states) - bar.n)

@@ -10,11 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_sysid.support import limits
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, limits
 
-PER_DRAW = {"per_draw": True}
-"""Marks a dataclass field whose first axis runs over the draws."""
+PER_DRAW = {"per_draw": True}  # marks a dataclass field whose first axis runs over the draws
 SETTLES = 0.9999  # a pole past it makes the steady state too uncertain to start from
 DIFFUSE = 100  # the variance of an unknown state, over the output's largest square
 _TYPICAL = 100  # draws that are enough for a median
@@ -53,10 +51,8 @@ class Draws:
 class Ensemble(Draws, ABC):
     """Systems of one structure. Results have the axes (draws, outputs[, inputs], ...); time is in samples."""
 
-    input_scale: Array
-    """(inputs,): the size of the inputs' movements in the data."""
-    free_level: bool
-    """Whether each experiment has its own offset, so that a new one's is unknown."""
+    input_scale: Array  # (inputs,): the size of the inputs' movements in the data
+    free_level: bool  # whether each experiment has its own offset, so that a new one's is unknown
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
+from bayes_sysid.data.series import delayed
 from bayes_sysid.lti import polynomials
 from bayes_sysid.lti.matrices import System, propagate, spectral_radius, stationary
 from bayes_sysid.posterior.systems.ensemble import DIFFUSE, PER_DRAW, SETTLES, Ensemble, off_origin
 from bayes_sysid.solvers.statespace import kalman
 from bayes_sysid.solvers.statespace.likelihood import matrices_of
-from bayes_sysid.solvers.statespace.multiseries import delayed
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 _OUTSIDE = 1 + 1e-13  # frequencies are taken just off the unit circle, where an integrator has its pole
 

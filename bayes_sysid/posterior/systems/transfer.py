@@ -14,7 +14,7 @@ from bayes_sysid.lti.filters import filtered, recursion, whole
 from bayes_sysid.lti.polynomials import ONE, multiply, on_circle, padded
 from bayes_sysid.posterior.systems.ensemble import DIFFUSE, PER_DRAW, SETTLES, Draws, Ensemble, off_origin
 from bayes_sysid.solvers.transfer.whitening import gains, stationary_covariance
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 _BLOCK = 8192  # samples whose regressors are held at once
 _ZEROS = 300  # at most, since each draw takes an eigenproblem of that size

@@ -13,9 +13,10 @@ from bayes_sysid import noise, priors
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference import tempering
 from bayes_sysid.inference.problem import JumpProblem, Moved, Shocks, Weights
+from bayes_sysid.noise import Noise
 from bayes_sysid.solvers.modal import jumps, likelihood
-from bayes_sysid.solvers.modal.state import Record, State
-from bayes_sysid.support.types import Array, Offset
+from bayes_sysid.solvers.modal.likelihood import Record, State
+from bayes_sysid.support import Array, Offset
 
 _STEPS = 140  # of one chain at one stage, for one input: each mode is then moved a dozen times or so
 _AFFORDABLE = 25_000  # rows times samples; past it the chains take fewer steps
@@ -35,13 +36,7 @@ class Choices(NamedTuple):
 
 class ModalChains(JumpProblem[State]):
     def __init__(
-        self,
-        series: Series,
-        choices: Choices,
-        hints: Mapping,
-        given: noise.Noise | None,
-        offset: Offset,
-        std: float = 0.0,
+        self, series: Series, choices: Choices, hints: Mapping, given: Noise | None, offset: Offset, std: float = 0.0
     ) -> None:
         """`hints` are each input's likely delays. `std` fixes the noise level, for Student-t weights."""
         self.series = series
@@ -49,9 +44,10 @@ class ModalChains(JumpProblem[State]):
         self.slack = 10.0 + 3 * len(series.inputs)  # a few standard deviations of half a χ² of the parameters
         self._declared = choices, hints, given, offset
         colour, innovations = noise.split(given)
-        level: Any = priors.resolve(
-            "noise_std", std or innovations.std, default := priors.noise_std(series.output_scale)
-        )
+        heavy = innovations.heavy or noise.StudentT()
+        self.shocks = Shocks(heavy, series.output_scale, series.sensor.resolution, _MEMORY)
+        default = priors.noise_std(series.output_scale)
+        level: Any = priors.resolve("noise_std", std or innovations.std, default)
         is_free = isinstance(level, priors.Prior)
         scale = series.input_scale[:, None]
         arrays: dict[str, Any] = {
@@ -72,9 +68,8 @@ class ModalChains(JumpProblem[State]):
         )
         proposals = choices.delays.copy()
         for source, likely in hints.items():  # half the proposals follow the prior, and half the hints
-            proposals[source] = (
-                proposals[source] + np.bincount(likely, minlength=proposals.shape[1]) / len(likely)
-            ) / 2
+            proposals[source] += np.bincount(likely, minlength=proposals.shape[1]) / len(likely)
+            proposals[source] /= 2
         transient = priors.transient_std(1.0)
         energy = priors.modes.energy(len(series.inputs))
         self.beliefs = jumps.Beliefs(
@@ -126,24 +121,14 @@ class Scout:
 
     problem: ModalChains
     chains: tempering.Chains
-    noise: noise.StudentT
 
     @cached_property
     def _moves(self) -> list[Moved]:
         return tempering.advance(self.problem, self.chains, 1.0, keep=1)
 
-    @cached_property
-    def _squares(self) -> Array:
-        return np.mean([self.problem.innovations(move.kept) ** 2 for move in self._moves], axis=0)
-
-    @property
-    def shocks(self) -> Shocks:
-        series = self.problem.series
-        return Shocks(self.noise, series.output_scale, series.sensor.resolution, _MEMORY)
-
     def squares(self) -> Array:
-        return self._squares
+        return np.mean([self.problem.innovations(move.kept) ** 2 for move in self._moves], axis=0)
 
     def reweighted(self, weights: Weights) -> Scout:
         chains = self.chains._replace(states=[move.state for move in self._moves])
-        return Scout(self.problem.reweighted(weights), chains, self.noise)
+        return Scout(self.problem.reweighted(weights), chains)

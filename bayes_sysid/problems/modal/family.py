@@ -19,9 +19,7 @@ from bayes_sysid.problems.modal.integral import ModalIntegral, Run
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.polynomial import PolynomialFamily
 from bayes_sysid.solvers import residuals
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError, limits
 
 _CERTAIN = 4.0  # the log odds of heavy tails past which Gaussian noise is not worth its own chains
 _ROUNDS = 8  # of reweighting; the chains' own scatter keeps the weights from settling further
@@ -48,10 +46,7 @@ class ModalFamily(TransferFamily):
 
     def check_continuous(self) -> None:
         if None in self.count:
-            raise ValueError(
-                "NUTS cannot change the number of modes. Give it, as in bs.Modes(count=2), or use fit, which averages "
-                "over it."
-            )
+            raise ValueError("NUTS cannot change the number of modes. Give it, as in bs.Modes(count=2), or use fit.")
 
     def choices(self, series: Series) -> Choices:
         orders = (None, None) if self.noise is None else (self.colour.nd, self.colour.nc)
@@ -90,7 +85,7 @@ class ModalFamily(TransferFamily):
             return ModalIntegral(series, runs, choices, self.naming, self.offset)
         is_open = self.noise is None
         first = problem.reweighted(Weights(series.spike_weights, 0.0))
-        scout = Scout(first, (scouted := anneal(first)).chains, self.innovations.heavy or noise.StudentT())
+        scout = Scout(first, (scouted := anneal(first)).chains)
         odds = heavy_tail_odds(scout) if is_open else np.inf
         runs = []
         if odds < _CERTAIN:
@@ -100,7 +95,7 @@ class ModalFamily(TransferFamily):
             tails = reweight(scout, _ROUNDS)[1]
             heavy = problem.reweighted(tails.gaussian)
             log_prior = np.log(priors.modes.HEAVY_TAILS) if is_open else 0.0
-            runs.append(Run.of(heavy, anneal(heavy), self.noise or scout.noise, log_prior, tails))
+            runs.append(Run.of(heavy, anneal(heavy), self.noise or problem.shocks.noise, log_prior, tails))
         return ModalIntegral(series, runs, choices, self.naming, self.offset)
 
     def _feedback(self, found: ModalIntegral) -> Array:

@@ -16,10 +16,9 @@ from bayes_sysid.problems.transfer import terms
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Block, Naming, Structure, input_suffix
 from bayes_sysid.solvers.transfer.design import Source, Term
-from bayes_sysid.support.types import Array, Offset, Values
+from bayes_sysid.support import Array, Offset, Values
 
-type Pairs = tuple[tuple[bool, ...], ...]
-"""For each mode of each input, whether it oscillates."""
+type Pairs = tuple[tuple[bool, ...], ...]  # for each mode of each input, whether it oscillates
 
 
 class ModalProblem(TransferProblem):

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_sysid import noise, priors
 from bayes_sysid.data.series import Series
-from bayes_sysid.inference import tempering
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.importance import log_sum, normalised, resample
 from bayes_sysid.inference.integral import Case, Drawn, Integral, Point
 from bayes_sysid.inference.problem import Alternative
 from bayes_sysid.inference.reweighting import Reweighting
+from bayes_sysid.inference.tempering import CHAINS, Annealed, collect
 from bayes_sysid.posterior.contents import DRAWS, Table
 from bayes_sysid.posterior.export import most_typical
 from bayes_sysid.posterior.systems.ensemble import Component
@@ -25,10 +26,8 @@ from bayes_sysid.problems.modal import sections
 from bayes_sysid.problems.modal.chains import Choices, ModalChains
 from bayes_sysid.problems.modal.fixed import ModalProblem, Pairs, values_of
 from bayes_sysid.problems.transfer.structure import Naming, Structure, input_suffix
-from bayes_sysid.solvers.modal.likelihood import FLOOR
-from bayes_sysid.solvers.modal.state import State
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array, Offset, Values
+from bayes_sysid.solvers.modal.likelihood import FLOOR, State
+from bayes_sysid.support import Array, Note, Offset, Values
 
 _TYPICAL_LAGS = 500  # over which the most typical draw is picked
 _ALIGNED = 200  # draws that tell which kinds of modes are plausible
@@ -40,24 +39,18 @@ class Run(NamedTuple):
     """The chains' draws under one distribution of the innovations."""
 
     problem: ModalChains
-    noise: noise.Noise | None
-    """As it was given, but with that distribution."""
+    noise: noise.Noise | None  # as it was given, but with that distribution
     tails: Reweighting | None
-    states: State
-    """Chain after chain."""
+    states: State  # chain after chain
     log_prior: float
     log_evidence: float
     error: float
 
     @staticmethod
     def of(
-        problem: ModalChains,
-        annealed: tempering.Annealed,
-        given: Any,
-        log_prior: float,
-        tails: Reweighting | None = None,
+        problem: ModalChains, annealed: Annealed, given: Any, log_prior: float, tails: Reweighting | None = None
     ) -> Run:
-        draws, log_evidence, error = tempering.collect(problem, annealed, DRAWS)
+        draws, log_evidence, error = collect(problem, annealed, DRAWS)
         log_evidence += (tails.correction if tails else 0.0) - problem.samples * np.log(problem.series.output_scale)
         return Run(problem, given, tails, _joined(draws), log_prior, log_evidence, error)
 
@@ -99,7 +92,7 @@ class ModalIntegral(Integral):
 
         leading = self.systems.take(np.arange(DRAWS))
         watched = np.vstack([leading.frequency(np.zeros(1))[:, 0, :, 0].real.T, leading.noise_std])
-        r_hats = [array_stats.rhat(draws.reshape(tempering.CHAINS, -1)) for draws in watched if np.ptp(draws)]
+        r_hats = [array_stats.rhat(draws.reshape(CHAINS, -1)) for draws in watched if np.ptp(draws)]
         figures = {"modal_r_hat": max(r_hats, default=1.0), "evidence_error": self.evidence_error}
         return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
 
@@ -124,13 +117,11 @@ class ModalIntegral(Integral):
 
     def notes(self) -> list[Note]:
         series = self.series
-        notes = []
-        for source in np.array(series.channels.inputs)[self.fed_back].tolist():
-            text = (
-                f"{source!r} reacts to earlier disturbances of {series.name!r}, so the record is taken to be logged "
-                "under feedback, and a response within the same sample to be the controller's. Lag 0 is ruled out."
-            )
-            notes.append(Note("lag_zero", text))
+        text = (
+            f"reacts to earlier disturbances of {series.name!r}, so the record is taken to be logged under feedback, "
+            "and a response within the same sample to be the controller's. Lag 0 is ruled out."
+        )
+        notes = [Note("lag_zero", f"{name!r} {text}") for name in compress(series.channels.inputs, self.fed_back)]
         leading = Component(self.systems.take(rows := np.arange(DRAWS)), rows, np.zeros(1, int))
         typical = most_typical([leading], _TYPICAL_LAGS)
         errors = None if self.errors is None else self.errors[series.searched]
@@ -144,9 +135,7 @@ class ModalIntegral(Integral):
         inputs = len(self.series.inputs)
         colours = self.states.noise[:, 0]
         runs = np.repeat(np.arange(len(self._runs)), DRAWS)
-        keys = np.column_stack(
-            [sections.counts(self.states), self.states.inputs["delay"], colours["nd"], colours["nc"], runs]
-        )
+        keys = np.c_[sections.counts(self.states), self.states.inputs["delay"], colours["nd"], colours["nc"], runs]
         orders = self.states.modes["order"].sum(axis=1) if inputs else np.maximum(colours["nd"], colours["nc"])
         distinct, groups, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         choices = self._choices
@@ -157,9 +146,8 @@ class ModalIntegral(Integral):
             log_prior = np.log(np.hstack([*chances, choices.d_orders[nd], choices.c_orders[nc]])).sum()
             arguments = {"count": _one_or_each(counts), "nk": _one_or_each(delays), "noise": self._noise(run, nd, nc)}
             order = int(np.bincount(orders[groups == index]).argmax())
-            found.append(
-                Case(arguments, self._shares[run] * size / DRAWS, log_prior + self._runs[run].log_prior, order)
-            )
+            share = self._shares[run] * size / DRAWS
+            found.append(Case(arguments, share, log_prior + self._runs[run].log_prior, order))
         return sorted(found, key=lambda case: -case.share)
 
     def _noise(self, run: int, nd: int, nc: int) -> noise.Noise | None:
@@ -188,9 +176,8 @@ class ModalIntegral(Integral):
         states = State(*(part[rows] for part in self.likeliest))
         modes = [sections.aligned(sections.modes_of(states, source)) for source in range(len(self.series.inputs))]
         found = []
-        for row, (own, std) in enumerate(
-            zip(states.noise[:, 0], self._runs[0].problem.noise_stds(states), strict=True)
-        ):
+        for row, std in enumerate(self._runs[0].problem.noise_stds(states)):
+            own = states.noise[row, 0]
             values = values_of([each[row] for each in modes], states.inputs[row])
             values |= {"transient_std": std * np.exp(own["transient"])}
             values |= {} if self.tails else {"noise_std": std}
@@ -201,10 +188,10 @@ class ModalIntegral(Integral):
         return found
 
     @cached_property
-    def _alternatives(self) -> dict[Any, Alternative]:
+    def hypotheses(self) -> Hypotheses:  # type: ignore[override]
         given = self.likeliest_noise
         colour = noise.split(given)[0]
-        found: dict[Any, Alternative] = {}
+        found: list[Alternative] = []
         for (pairs, delays), size in Counter(key for key, _ in self._guesses).most_common(_KINDS):
             if size > _RARE * _ALIGNED or not found:
                 structure = Structure(self.series, delays, (), (), nc=colour.nc, nd=colour.nd)
@@ -213,13 +200,9 @@ class ModalIntegral(Integral):
                 log_prior = np.log([*kinds, *self._choices.delays[range(len(delays)), delays]]).sum()
                 guesses = [values for key, values in self._guesses if key == (pairs, delays)]
                 problem = problem.reweighted(self.tails.gaussian) if self.tails else problem
-                found[pairs, delays] = Alternative(problem, float(log_prior), guesses)
-        return found
-
-    @property
-    def hypotheses(self) -> Hypotheses:
-        return Hypotheses(list(self._alternatives.values()), self.tails, is_screened=True)
+                found.append(Alternative(problem, float(log_prior), guesses))
+        return Hypotheses(found, self.tails, is_screened=True)
 
     def points(self, count: int) -> list[Point]:
-        every = [Point(problem, values) for problem, _, guesses in self._alternatives.values() for values in guesses]
+        every = [Point(own.problem, values) for own in self.hypotheses.alternatives for values in own.guesses]
         return [every[index] for index in resample(np.ones(len(every)), count)]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from bayes_sysid.data.series import Series
 from bayes_sysid.lti.polynomials import ONE
@@ -10,8 +11,8 @@ from bayes_sysid.posterior.contents import Table
 from bayes_sysid.posterior.systems.transfer import Branch, Transfer
 from bayes_sysid.problems.transfer.structure import input_suffix
 from bayes_sysid.problems.transfer.systems import transfer_of
-from bayes_sysid.solvers.modal.state import State, noise_polynomial
-from bayes_sysid.support.types import Array, Offset
+from bayes_sysid.solvers.modal.likelihood import State, noise_polynomial
+from bayes_sysid.support import Array, Offset
 
 
 def section(radius: Any, angle: Any, is_pair: Any) -> tuple[Array, Array]:
@@ -79,8 +80,6 @@ def response_variables(systems: Transfer, open_delays: tuple[bool, ...]) -> dict
 
 def aligned(modes: Array) -> Array:
     """(draws, modes), reordered so that each column follows one mode of a typical draw. The strongest is first."""
-    from scipy.optimize import linear_sum_assignment
-
     denominators = section(modes["radius"], modes["angle"], modes["order"] == 2)[0]
     energies = np.abs(modes["amplitude"]) ** 2 / (1 - (1 + np.exp(-modes["radius"])) ** -2)
     strongest = np.argsort(-energies, axis=1)
@@ -89,4 +88,4 @@ def aligned(modes: Array) -> Array:
     # Two modes match if both are strong and their poles are near, so that a faint one never takes a strong one's place.
     distances = np.abs(ranked[:, typical, None, :, None] - denominators[:, :, None]).sum(axis=0)
     costs = (distances - 1) * np.sqrt(energies[typical, strongest[typical], None] * energies[:, None])
-    return np.take_along_axis(modes, np.array([linear_sum_assignment(cost)[1] for cost in costs]), 1)
+    return np.take_along_axis(modes, np.array([scipy.optimize.linear_sum_assignment(cost)[1] for cost in costs]), 1)

@@ -13,8 +13,8 @@ from bayes_sysid.lti.matrices import System, canonical_rows, spectral_radius, wi
 from bayes_sysid.posterior.contents import Table
 from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.priors import Given, Normal
-from bayes_sysid.problems.statespace.form import Form
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.problems.statespace.problem import Form
+from bayes_sysid.support import Array, Values
 
 
 def shifts_of(delays: Delays) -> tuple[int, ...]:

@@ -9,23 +9,22 @@ from scipy.linalg import block_diag
 
 from bayes_sysid.data.observations import SEARCHED
 from bayes_sysid.data.record import Data
+from bayes_sysid.data.series import MultiSeries
 from bayes_sysid.inference.delays import Delays, DelayScan, Reach
 from bayes_sysid.inference.estimate import Estimates, Minimiser
 from bayes_sysid.inference.peaks import NO_LIKELIHOOD
+from bayes_sysid.inference.problem import Space
 from bayes_sysid.inference.reweighting import search_robustly
-from bayes_sysid.inference.space import Space
 from bayes_sysid.lti.matrices import System, to_canonical
 from bayes_sysid.priors import Given
 from bayes_sysid.problems.family import Family, best_order, scan_delays
 from bayes_sysid.problems.preparation import check_delays, prepare
 from bayes_sysid.problems.statespace.canonical import Canonical, shifts_of
-from bayes_sysid.problems.statespace.estimation import estimate
 from bayes_sysid.problems.statespace.physical import Physical, Physics
 from bayes_sysid.problems.statespace.problem import Frame, StateSpaceProblem
-from bayes_sysid.problems.statespace.scoring import Optimum, maximise
-from bayes_sysid.solvers.statespace.multiseries import MultiSeries
+from bayes_sysid.problems.statespace.scoring import Optimum, estimate, maximise
 from bayes_sysid.solvers.statespace.subspace import LagRegression, subspace
-from bayes_sysid.support.errors import DataError
+from bayes_sysid.support import DataError
 
 _FILTERED = SEARCHED // 4  # each step of these searches runs a Kalman filter for every parameter
 _GLANCE = 10, 0.5  # steps, and their tolerance in -2 log density, that show a start's promise
@@ -145,9 +144,8 @@ class BlackBoxFamily(_KalmanFamily):
         scan = first.swept(lambda delays: score(order, delays), Reach.UPHILL)
         if scan.best != first.best:  # a wrong delay costs states
             order = order_at(scan.best)
-        runs = [
-            start.continued(*_GLANCE) for start in self._starts(frame, scan.best, _estimates(data, order, scan.best))
-        ]
+        starts = self._starts(frame, scan.best, _estimates(data, order, scan.best))
+        runs = [start.continued(*_GLANCE) for start in starts]
         runs += [tried[order, scan.best]] if (order, scan.best) in tried else []
         leaders = sorted(runs, key=lambda run: -run.height)[:2]
         return replace(_highest([run.continued(_STEPS) for run in leaders]), log_prior=scan.log_prior(scan.best))

@@ -7,15 +7,13 @@ import numpy as np
 
 from bayes_sysid import noise, priors
 from bayes_sysid.data.channels import Channels
+from bayes_sysid.data.series import MultiSeries
 from bayes_sysid.inference.problem import Likelihood
 from bayes_sysid.lti.matrices import System, discretised, spectral_radius
 from bayes_sysid.priors import Given, Normal
 from bayes_sysid.problems.formulas import Formula
-from bayes_sysid.problems.statespace.form import Form
-from bayes_sysid.solvers.statespace.multiseries import MultiSeries
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import ignoring
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.problems.statespace.problem import Form
+from bayes_sysid.support import Array, Values, ignoring, limits
 
 _AXES = {"F": "xx", "B": "xu", "C": "yx", "D": "yu", "K": "xy", "Q": "xx", "R": "yy"}
 _WORDS = {"x": "states", "u": "inputs", "y": "outputs"}
@@ -124,9 +122,7 @@ def _checked_shapes(found: Any, channels: Channels, continuous: bool) -> dict[st
     if not isinstance(found, Mapping):
         raise ValueError(f"matrices must return a dict with keys from {list(_AXES)}, not a {type(found).__name__}.")
     if unknown := [key for key in found if key not in _AXES]:
-        raise ValueError(
-            f"matrices returned the key {unknown[0]!r}. The keys are {list(_AXES)}; F is the state matrix."
-        )
+        raise ValueError(f"matrices returned the key {unknown[0]!r}, not one of {list(_AXES)}. F is the state matrix.")
     if missing := [key for key in ("FBC" if channels.inputs else "FC") if key not in found]:
         raise ValueError(f"matrices must return {missing[0]!r} too.")
     if continuous and "K" in found:

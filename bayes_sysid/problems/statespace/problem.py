@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,21 +10,48 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bayes_sysid import noise, priors
-from bayes_sysid.inference.problem import Problem, Shocks, Weights, sampling_effort
+from bayes_sysid.data.channels import Channels
+from bayes_sysid.data.series import MultiSeries
+from bayes_sysid.inference.problem import Likelihood, Problem, Shocks, Weights, sampling_effort
 from bayes_sysid.lti.matrices import System
 from bayes_sysid.posterior.contents import Table
 from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.priors import Given, Hyperparameter, Normal
 from bayes_sysid.problems import advice
-from bayes_sysid.problems.statespace.form import Form
 from bayes_sysid.solvers.statespace.likelihood import Filtered, Unknowns
-from bayes_sysid.solvers.statespace.multiseries import MultiSeries
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array, Offset, Values
+from bayes_sysid.support import Array, DataError, Note, Offset, Values, limits
 
 _FLAT = 1e4  # the width, in scales of the signals, of a prior that stands for none
+
+
+class Form(ABC):
+    state_scale: Array
+    shifts: tuple[int, ...]
+    richer: str  # the remedy for residuals that are not white
+    settles: bool = True  # whether a constant input leads to a steady state
+    has_noise_std: bool = True
+    """Whether the rows of the system's `root` have length one, so that ``noise_std`` scales them."""
+
+    @abstractmethod
+    def register(self, likelihood: Likelihood) -> None: ...
+
+    @abstractmethod
+    def system(self, values: Values) -> System: ...
+
+    @abstractmethod
+    def pull_back(self, values: Values, bar: System, bars: Values) -> None:
+        """Add the gradient to `bars`, which has an entry for each free parameter."""
+
+    def admits(self, values: Values) -> bool:
+        """Whether the search for a maximum may go here."""
+        return True
+
+    def shown(self, system: System) -> System:
+        """The equivalent system that the user is given."""
+        return system
+
+    def variables(self, drawn: Realisations, channels: Channels) -> dict[str, Table]:
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +61,12 @@ class Frame:
     data: MultiSeries
     innovations: noise.Innovations
     offset: Offset
-    given: Given
-    """Priors on "offset" and "transient_scale"."""
-    flat: bool = False
-    """Take the best initial state and offsets, as maximum likelihood does."""
-    latent: bool = False
-    """Give each Student-t innovation a weight to sample."""
-    explicit: bool = False
-    """Make the level a parameter."""
+    given: Given  # priors on "offset" and "transient_scale"
+    flat: bool = False  # take the best initial state and offsets, as maximum likelihood does
+    latent: bool = False  # give each Student-t innovation a weight to sample
+    explicit: bool = False  # make the level a parameter
     power: float = 1.0
-    shift: float = 0.0
-    """The log likelihood is multiplied by `power`, and this is added."""
+    shift: float = 0.0  # the log likelihood is multiplied by `power`, and this is added
 
 
 class StateSpaceProblem(Problem):

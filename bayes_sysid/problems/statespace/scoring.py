@@ -7,17 +7,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_sysid import noise
-from bayes_sysid.inference.problem import Alternative, Shocks, Weights
+from bayes_sysid.inference.estimate import Estimate, Estimates, Minimiser
+from bayes_sysid.inference.integral import Drawn, Point, draw_at
+from bayes_sysid.inference.problem import Alternative, Space, Weights
 from bayes_sysid.inference.reweighting import Reweighting
-from bayes_sysid.inference.space import Space
+from bayes_sysid.posterior.contents import Centre
+from bayes_sysid.problems import advice
 from bayes_sysid.problems.statespace.problem import StateSpaceProblem
-from bayes_sysid.solvers.descent import descend
-from bayes_sysid.support.linalg import factor
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.solvers.descent import descend, inverse_root
+from bayes_sysid.support import Array, DataError, Values, factor
 
-_STEP = 1e-7  # in prior spreads: the root of the rounding error, as forward differences want
+_FORWARD_STEP = 1e-7  # in prior spreads: the root of the rounding error, as forward differences want
 _DENSEST = 50  # more than the log density of any sample of unit scale, since the noise has a floor
 _PRIOR_DENSEST = 1000
+_TOLERANCE = 1e-4  # of -2 log likelihood
+_CENTRAL_STEP = 1e-5  # in prior spreads, for central differences
 
 
 class Scoring:
@@ -57,7 +61,7 @@ class Scoring:
 
         white, scale = innovations(position)
         means, sizes = rows = np.zeros((2, len(position), len(white)))
-        for index, step in enumerate(_STEP * self.space.spread):
+        for index, step in enumerate(_FORWARD_STEP * self.space.spread):
             moved, own = innovations(position + step * (np.arange(len(position)) == index))
             means[index] = (moved * scale / own - white) / step
             sizes[index] = (own / scale - 1) / step
@@ -75,11 +79,9 @@ class Optimum:
     problem: StateSpaceProblem
     values: Values
     height: float
-    path: list[Array]
-    """The positions on the way here."""
+    path: list[Array]  # the positions on the way here
     converged: bool
-    log_prior: float = 0.0
-    """Of whatever the search chose."""
+    log_prior: float = 0.0  # of whatever the search chose
 
     @property
     def penalised(self) -> float:
@@ -97,10 +99,6 @@ class Optimum:
             return replace(self, converged=True)
         found = maximise(self.problem, self.values, iterations, tolerance, algorithm)
         return replace(found, path=self.path[:-1] + found.path, log_prior=self.log_prior)
-
-    @property
-    def shocks(self) -> Shocks:
-        return self.problem.shocks
 
     def squares(self) -> Array:
         return self.problem.expected_squares(self.values)
@@ -133,3 +131,65 @@ def maximise(
     path = [point for _, point in run.history] or [position]
     values = scoring.space.values(run.parameters)
     return Optimum(problem, values, scoring.ceiling - run.loss / 2, path, run.converged or not len(position))
+
+
+def estimate(found: Optimum, tails: Reweighting | None, options: Minimiser) -> Estimates:
+    problem = found.problem
+    problem.refuse_linked()
+    space = Space(problem)
+    # The search itself is by Gauss-Newton. The chosen algorithm repeats it from the start that won.
+    if options.algorithm != "gauss-newton" or options.iterations < len(found.path):
+        found = replace(found, values=space.values(found.path[0]), path=found.path[:1])
+    found = found.continued(options.iterations + 1 - len(found.path), _TOLERANCE, options.algorithm)
+    position = found.path[-1]
+    log_likelihood, offsets = problem.evaluate(found.values)
+    of_noise = sum(np.size(found.values.get(name, ())) for name in ("noise_std", "noise_mixing"))
+    samples = problem.data.samples / len(problem.outputs)
+    count = space.size + problem.filtered(found.values).linear_unknowns
+    if (unknowns := (count - of_noise) / len(problem.outputs)) >= samples:
+        raise DataError(
+            f"{samples:.0f} samples are too few for {count} parameters without a prior. "
+            "Lower the order, or leave method out."
+        )
+
+    def flat(position: Array) -> Array:
+        return np.hstack([np.empty(0), *space.values(position).values()])
+
+    def draw(steps: Array, rng: np.random.Generator) -> Drawn:
+        return draw_at([Point(problem, space.values(position + step)) for step in steps], rng, tails=tails)
+
+    covariances = [_covariance(_errors(problem, space.values(point))) for point in found.path]
+    variances = covariances[-1].diagonal()
+    is_exact = (variances <= (advice.ROUNDING * problem.data.scale) ** 2).all()  # then the likelihood has no top
+    best = problem.systems(found.values | ({"nu": tails.nu} if tails else {}), offsets[None])
+    step = _CENTRAL_STEP * space.spread
+    own = Estimate(
+        names=[f"{name}[{at[0]}]" if at else name for name, p in problem.priors.items() for at in np.ndindex(p.shape)],
+        history=np.array([[np.linalg.det(own), *flat(x)] for own, x in zip(covariances, found.path, strict=True)]),
+        slopes=(flat(position + step) - flat(position - step)) / (2 * step),
+        errors=_errors(problem, found.values),
+        losses=variances,
+        variances=variances * samples / (samples - unknowns),
+        samples=samples,
+        unknowns=unknowns,
+        noise_parameters=of_noise + (tails.space.size if tails else 0),
+        log_likelihood=log_likelihood + (tails.correction if tails else 0.0),
+        converged=bool(found.converged or is_exact),
+        tails=tails,
+        centre=Centre(problem.outputs, best, np.ones(1)),
+        draw=draw,
+        notes=problem.notes(found.values),
+    )
+    root = inverse_root(factor(Scoring(problem).information(position)))[0] if space.size else np.empty((0, 0))
+    return Estimates([own], root)
+
+
+def _errors(problem: StateSpaceProblem, values: Values) -> Array:
+    """(outputs, samples): the weighted one-step errors, in the user's units, and NaN where they are not scored."""
+    data = problem.data
+    return np.where(data.scored, problem.filtered(values).errors() * np.sqrt(data.weights) * data.scale, np.nan).T
+
+
+def _covariance(errors: Array) -> Array:
+    scaled = np.nan_to_num(errors) / np.sqrt((~np.isnan(errors)).sum(axis=1, keepdims=True))
+    return scaled @ scaled.T

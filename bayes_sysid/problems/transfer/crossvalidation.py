@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_sysid.solvers.transfer.likelihood import Arguments, Marginal
-from bayes_sysid.support.errors import DataError
+from bayes_sysid.support import DataError
 
 
 def held_out_loss(

@@ -15,8 +15,7 @@ from bayes_sysid.priors import Given, is_symbolic
 from bayes_sysid.problems.family import Family
 from bayes_sysid.problems.preparation import check_delays, prepare
 from bayes_sysid.problems.transfer import terms
-from bayes_sysid.problems.transfer.estimation import as_estimate
-from bayes_sysid.problems.transfer.minimisation import by_prediction_errors, jointly
+from bayes_sysid.problems.transfer.minimisation import as_estimate, by_prediction_errors, jointly
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Naming, Structure
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
@@ -60,7 +59,8 @@ class TransferFamily(Family[Series]):
         return groups
 
     def search(self, group: Series) -> Ascent:
-        return Ascent(self.alternatives(group))
+        alternatives = self.alternatives(group)
+        return Ascent(alternatives, alternatives[0].problem)
 
     def problem(self, structure: Structure) -> TransferProblem:
         if (count := sum(structure.nb)) > limits.COEFFICIENTS:

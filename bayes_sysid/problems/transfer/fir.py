@@ -10,8 +10,7 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.inference.delays import Delays, DelayScan, Reach
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.peaks import rough_peak
-from bayes_sysid.inference.problem import Alternative
-from bayes_sysid.inference.space import Space
+from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.kernels import TC
 from bayes_sysid.lti.knots import is_dense, spaced_knots
 from bayes_sysid.problems.family import scan_delays
@@ -19,9 +18,7 @@ from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Structure, input_suffix
 from bayes_sysid.solvers import residuals
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, DataError, Values, limits
 
 _KNOTS = 150  # for each input; an open length up to this has a coefficient at every lag
 _PILOT_KNOTS = 60  # enough to tell a time scale
@@ -66,7 +63,7 @@ class FIRFamily(TransferFamily):
             return scan, guess
         problem = self._problem(series.excerpt, scan.best, knots)
         values = rough_peak(Space(problem), [guess])
-        return scan.swept(lambda delays: Space(problem.delayed(delays)).height(values), reach), values
+        return scan.swept(lambda delays: Space(problem.changed(delays=delays)).height(values), reach), values
 
     def alternatives(self, series: Series) -> list[Alternative]:
         scan = scan_delays([series.excerpt], self.nk)

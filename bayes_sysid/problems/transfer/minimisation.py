@@ -9,27 +9,26 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from bayes_sysid.inference.estimate import Minimiser
-from bayes_sysid.inference.problem import Shocks, Weights
+from bayes_sysid.inference.estimate import Estimate, Minimiser
+from bayes_sysid.inference.integral import Drawn
+from bayes_sysid.inference.problem import Weights
 from bayes_sysid.inference.reweighting import Reweighting, search_robustly
 from bayes_sysid.lti.filters import filtered
-from bayes_sysid.lti.polynomials import stabilised
+from bayes_sysid.lti.polynomials import multiply, stabilised
+from bayes_sysid.posterior.contents import Centre, Table
+from bayes_sysid.posterior.systems.transfer import Transfer
+from bayes_sysid.problems import advice
+from bayes_sysid.problems.transfer import systems
 from bayes_sysid.problems.transfer.optima import STARTS, objective_of, optima
 from bayes_sysid.problems.transfer.problem import TransferProblem
+from bayes_sysid.problems.transfer.structure import input_suffix
 from bayes_sysid.solvers import residuals
 from bayes_sysid.solvers.descent import UNDETERMINED, Descent, descend, inverse_root
+from bayes_sysid.solvers.transfer import prediction_errors
 from bayes_sysid.solvers.transfer.design import Design, Source
 from bayes_sysid.solvers.transfer.instruments import Equation
-from bayes_sysid.solvers.transfer.prediction_errors import (
-    Orders,
-    Polynomials,
-    PredictionErrors,
-    Weighted,
-    least_squares,
-)
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array
+from bayes_sysid.solvers.transfer.prediction_errors import Orders, Polynomials, PredictionErrors, Weighted
+from bayes_sysid.support import Array, DataError, Lazy, Note
 
 _NOT_DETERMINED = Note(
     "undetermined",
@@ -47,23 +46,14 @@ class Minimum:
     problem: TransferProblem
     objective: PredictionErrors
     run: Descent
-    root: Array
-    """Of the parameters' covariance."""
-    variance: float
-    """Of the innovations."""
-    errors: Array
-    """The innovations, NaN where not scored."""
-    levels: Array
-    """Each experiment's own constant, if it has one."""
+    root: Array  # of the parameters' covariance
+    variance: float  # of the innovations
+    errors: Array  # the innovations, NaN where not scored
+    levels: Array  # each experiment's own constant, if it has one
     log_likelihood: float = np.nan
     tails: Reweighting | None = None
-    noise: Array | None = None
-    """D, where it was found apart from the parameters."""
+    noise: Array | None = None  # D, where it was found apart from the parameters
     options: Minimiser | None = None
-
-    @property
-    def shocks(self) -> Shocks:
-        return self.problem.shocks
 
     def squares(self) -> Array:
         """With what the fit has taken up put back. Else it could pass through some samples and disown the rest."""
@@ -131,7 +121,7 @@ def _minimise(problem: TransferProblem, known: Sequence[Polynomials], options: M
             "without a prior. Lower the orders, or leave method out."
         )
     if not objective.is_nonlinear and options.prefilter is None and len(problem.colour.factor) == 1:
-        parameters, root, loss, condition = least_squares(objective)
+        parameters, root, loss, condition = prediction_errors.least_squares(objective)
         if condition < UNDETERMINED:
             raise DataError(_NOT_DETERMINED)
         run = Descent(parameters, loss, [(loss, parameters)], True)
@@ -228,3 +218,62 @@ def by_instruments(problem: TransferProblem, instruments: Any) -> Minimum:
         levels=levels,
         noise=result.noise,
     )
+
+
+def as_estimate(found: Minimum) -> Estimate:
+    problem = found.problem
+    objective = found.objective
+    series = objective.series
+    tails = found.tails
+    std = np.sqrt(found.variance)
+
+    def transfer(parameters: Array, noise_std: Any = std, nu: Any = tails.nu if tails else np.inf) -> Transfer:
+        polynomials = objective.unpack(parameters)
+        shared = np.hstack([polynomials.shared, np.tile(found.levels, (len(parameters), 1))])
+        d = multiply(polynomials.d if found.noise is None else found.noise, problem.colour.factor)
+        return systems.as_transfer(series, objective.design, polynomials._replace(shared=shared, d=d), noise_std, nu)
+
+    def draw(steps: Array, rng: np.random.Generator) -> Drawn:
+        noise = {"noise_std": std * np.sqrt(objective.freedom / rng.chisquare(objective.freedom, len(steps)))}
+        noise = {"noise_std": np.full(len(steps), std)} | tails.draw(len(steps), rng) if tails else noise
+        drawn = transfer(found.run.parameters + steps, **noise)
+        levels = np.tile(found.levels, (len(steps), 1))
+        variables = problem.response_variables(drawn)
+        variables |= systems.disturbance_variables(drawn, objective.design, levels, problem.naming)
+        return Drawn(problem.outputs, drawn, variables | {name: Table(own, {}) for name, own in noise.items()})
+
+    best = transfer(found.run.parameters[None])
+    deviations = Lazy(lambda: transfer(found.root.T)) if problem.is_linear else None
+    # Only errors that the fit meant to make white can speak against it.
+    is_testable = found.noise is None and objective.prefilter is None and std > advice.ROUNDING * series.output_scale
+    notes = problem.notes_on(found.errors[problem.series.searched] if is_testable else None)
+    return Estimate(
+        names=_names(found),
+        history=np.array([[loss / series.samples, *point] for loss, point in found.run.history]),
+        slopes=np.ones(objective.size),
+        errors=found.errors[None],
+        losses=np.array([found.run.loss / series.samples]),
+        variances=np.array([found.variance]),
+        samples=series.samples,
+        unknowns=objective.size + objective.local_rank,
+        noise_parameters=2 if tails else 1,
+        log_likelihood=found.log_likelihood,
+        converged=found.run.converged,
+        tails=tails,
+        centre=Centre(problem.outputs, best, np.ones(1), deviations),  # type: ignore[arg-type]
+        draw=draw,
+        notes=advice.on_settling(best, series) + notes,
+    )
+
+
+def _names(found: Minimum) -> list[str]:
+    nf = found.problem.structure.nf
+    names = []
+    for term in found.objective.design.shared:
+        if isinstance(term.source, int):
+            names += [f"{found.problem.naming.numerator}[{k}]{input_suffix(term.source, len(nf))}" for k in term.lags]
+        else:
+            names += [f"A[{lag}]" for lag in term.lags] if term.source is Source.OUTPUT else ["level"]
+    names += [f"F[{lag + 1}]{input_suffix(index, len(nf))}" for index, order in enumerate(nf) for lag in range(order)]
+    orders = {"A": found.objective.orders.na, "C": found.objective.orders.nc, "D": found.objective.orders.nd}
+    return names + [f"{letter}[{lag + 1}]" for letter, order in orders.items() for lag in range(order)]

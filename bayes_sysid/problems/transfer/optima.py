@@ -13,10 +13,9 @@ from bayes_sysid.solvers.descent import Descent, descend
 from bayes_sysid.solvers.transfer.design import Design, Source
 from bayes_sysid.solvers.transfer.prediction_errors import Orders, Polynomials, PredictionErrors
 from bayes_sysid.solvers.transfer.starts import EquationErrors, arma, plant_denominators
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Values
 
-STARTS = 5
-"""All that `plant_denominators` has."""
+STARTS = 5  # all that `plant_denominators` has
 _SAME_START = 3e-3  # relative; such starts end at one optimum
 _TOLERANCE = 0.01  # of -2 log likelihood
 _FIRST_STEPS = 8  # which show a start's promise
@@ -31,9 +30,8 @@ def objective_of(problem: TransferProblem, prefilter: tuple[Array, Array] | None
     structure = problem.structure
     design = problem.design
     # The free responses of the denominators take up any past, and the sensitivities are those of a constant one.
-    series = (
-        problem.series.with_constant_past() if problem.denominators and problem.series.lead_in.size else problem.series
-    )
+    series = problem.series
+    series = series.with_constant_past() if problem.denominators and series.lead_in.size else series
     is_lagged = any(term.source is Source.OUTPUT for term in design.shared)
     is_loose = (problem.naming.has_offset and not structure.starts_settled) or series.has_levels
     lingers = structure.nc and not series.opens_with_step  # 1 / C would carry a wrong start far into the record
@@ -44,9 +42,7 @@ def objective_of(problem: TransferProblem, prefilter: tuple[Array, Array] | None
     return PredictionErrors(series, design, orders, prefilter)
 
 
-def _plant_starts(
-    structure: Structure, equations: EquationErrors, orders: Orders
-) -> Iterator[tuple[list[Array], Array]]:
+def _plants(structure: Structure, equations: EquationErrors, orders: Orders) -> Iterator[tuple[list[Array], Array]]:
     """Denominators and A."""
     nb = structure.nb
     if orders.denominators:
@@ -73,15 +69,11 @@ def _start(equations: EquationErrors, objective: PredictionErrors, denominators:
 
 
 def optima(
-    structure: Structure,
-    objective: PredictionErrors,
-    known: Sequence[Polynomials] = (),
-    starts: int = STARTS,
-    quick: bool = False,
+    structure: Structure, objective: PredictionErrors, known: Sequence[Polynomials], starts: int, quick: bool = False
 ) -> list[Descent]:
     """The best few, best first. Every start gets a few steps, and only the leaders are followed to the end."""
     equations = EquationErrors(structure.series, structure.delays)
-    plants = islice(_plant_starts(structure, equations, objective.orders), starts)
+    plants = islice(_plants(structure, equations, objective.orders), starts)
     points = [_start(equations, objective, *plant) for plant in plants]
     points += [objective.start(*polynomials[1:]) for polynomials in known]
     if not objective.is_nonlinear:

@@ -13,18 +13,15 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.inference.delays import Delays, DelayScan, Reach
 from bayes_sysid.inference.estimate import Estimates
 from bayes_sysid.inference.peaks import rough_peak
-from bayes_sysid.inference.problem import Alternative
-from bayes_sysid.inference.space import Space
+from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.problems.family import NO_INSTRUMENTS, best_order, scan_delays
-from bayes_sysid.problems.transfer.estimation import as_estimate
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
-from bayes_sysid.problems.transfer.minimisation import by_instruments
+from bayes_sysid.problems.transfer.minimisation import as_estimate, by_instruments
 from bayes_sysid.problems.transfer.optima import STARTS, as_values, objective_of, optima
 from bayes_sysid.problems.transfer.structure import Structure
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
 from bayes_sysid.solvers.transfer.starts import EquationErrors
-from bayes_sysid.support.linalg import factor
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Values, factor
 
 _HIGHEST = 8  # of an order that is left open
 _SAMPLES_EACH = 10  # that an open order needs
@@ -36,8 +33,7 @@ _DELAYS = 8  # that are integrated
 
 
 class _Optimum(NamedTuple):
-    deviance: float
-    """From the unbiased variance of the errors, so that a longer unknown past is no advantage."""
+    deviance: float  # from the unbiased variance of the errors, so that a longer unknown past is no advantage
     bic: float
     polynomials: Polynomials
 
@@ -49,8 +45,7 @@ class PolynomialFamily(TransferFamily):
     nc: int | None = 0
     nd: int | None = 0
     nf: Sequence[int | None]
-    is_regularised: bool = False
-    """Whether B has a kernel of the user's choice."""
+    is_regularised: bool = False  # whether B has a kernel of the user's choice
 
     def _orders(self, open_order: int, samples: int) -> dict[str, Any]:
         def filled(order: int | None, is_regularised: bool = False) -> int:

@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_sysid import noise
-from bayes_sysid.inference.delays import Delays
-from bayes_sysid.inference.problem import Problem, Shocks, Weights
-from bayes_sysid.inference.space import Space
+from bayes_sysid.inference.problem import Problem, Shocks, Space, Weights
 from bayes_sysid.lti.knots import areas
 from bayes_sysid.lti.polynomials import ONE
 from bayes_sysid.posterior.contents import Table
@@ -24,19 +22,16 @@ from bayes_sysid.problems.transfer.crossvalidation import held_out_loss
 from bayes_sysid.problems.transfer.structure import Block, Naming, Structure
 from bayes_sysid.solvers.gaussian import Solution
 from bayes_sysid.solvers.transfer.design import Design, Source
-from bayes_sysid.solvers.transfer.likelihood import Arguments, Marginal
+from bayes_sysid.solvers.transfer.likelihood import Arguments, Marginal, replicate
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
-from bayes_sysid.solvers.transfer.replication import replicate
-from bayes_sysid.support.notes import Note
-from bayes_sysid.support.types import Array, Values
+from bayes_sysid.support import Array, Note, Values
 
 
 class _Covariance(NamedTuple):
     """The prior covariance of some blocks' coefficients: a vector while it is diagonal."""
 
     shape: tuple[int, ...]
-    entries: list[tuple[Formula, Any]]
-    """Each block's formula, with its index."""
+    entries: list[tuple[Formula, Any]]  # each block's formula, with its index
 
     @staticmethod
     def of(blocks: list[Block]) -> _Covariance:
@@ -83,9 +78,6 @@ class TransferProblem(Problem):
 
     def changed(self, **changes: Any) -> TransferProblem:
         return self._build(replace(self.structure, **changes))
-
-    def delayed(self, delays: Delays) -> TransferProblem:
-        return self.changed(delays=delays)
 
     def reweighted(self, weights: Weights) -> TransferProblem:
         return self.changed(series=self.series.weighted(weights.precisions), std=weights.std)

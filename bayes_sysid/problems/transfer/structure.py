@@ -7,7 +7,7 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.inference.delays import Delays
 from bayes_sysid.problems.formulas import Formula
 from bayes_sysid.solvers.transfer.design import Term
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 _MEMORY = 4  # samples; later ones feel an outlier too little to be discounted with it
 
@@ -16,22 +16,16 @@ _MEMORY = 4  # samples; later ones feel an outlier too little to be discounted w
 class Structure:
     series: Series
     delays: Delays
-    knots: tuple[Array, ...]
-    """For each input, the lags of its free coefficients, counted from its delay."""
+    knots: tuple[Array, ...]  # for each input, the lags of its free coefficients, counted from its delay
     nf: tuple[int, ...]
     na: int = 0
     nc: int = 0
     nd: int = 0
-    a_root: Array | None = None
-    """A root of A's prior covariance, where A has a kernel but cannot be integrated out."""
-    a_gain: float = 1.0
-    """Roughly |A(1)|, by which the equation's constant is smaller than the offset."""
-    std: float | None = None
-    """Fixes the noise level, for Student-t weights."""
-    latent: bool = False
-    """Give each Student-t innovation a weight to sample."""
-    explicit: bool = False
-    """Make the response's coefficients and the level parameters."""
+    a_root: Array | None = None  # a root of A's prior covariance, where A has a kernel but cannot be integrated out
+    a_gain: float = 1.0  # roughly |A(1)|, by which the equation's constant is smaller than the offset
+    std: float | None = None  # fixes the noise level, for Student-t weights
+    latent: bool = False  # give each Student-t innovation a weight to sample
+    explicit: bool = False  # make the response's coefficients and the level parameters
     explicit_a: bool = False
 
     @property

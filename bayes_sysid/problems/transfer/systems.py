@@ -11,7 +11,7 @@ from bayes_sysid.posterior.systems.transfer import Branch, Transfer
 from bayes_sysid.problems.transfer.structure import Naming, input_suffix
 from bayes_sysid.solvers.transfer.design import Design, Source
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array
 
 _CHUNK = 2_000_000  # numbers that are expanded at a time
 
@@ -59,9 +59,8 @@ def _impulse(branch: Branch, suffix: str) -> Table:
     lags = np.union1d(knots, np.arange(knots[-1], last + 1))
     count = len(branch.delay)
     parts = map(branch.take, np.array_split(np.arange(count), 1 + count * last // _CHUNK))
-    return Table(
-        np.concatenate([part.finish(part.expanded(last + 1))[:, lags] for part in parts]), {"lag" + suffix: lags}
-    )
+    values = np.concatenate([part.finish(part.expanded(last + 1))[:, lags] for part in parts])
+    return Table(values, {"lag" + suffix: lags})
 
 
 def _polynomials(named: dict[str, Array]) -> dict[str, Table]:

@@ -16,9 +16,7 @@ from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Block, input_suffix
 from bayes_sysid.solvers.transfer.design import Source, Term
 from bayes_sysid.solvers.transfer.whitening import stationary_covariance
-from bayes_sysid.support import limits
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.types import Array, Offset, Values
+from bayes_sysid.support import Array, DataError, Offset, Values, limits
 
 _FADE = TC()
 _LONG_NUMERATOR = 12  # coefficients; past it B is an impulse response, whose transient fades as FIR's does

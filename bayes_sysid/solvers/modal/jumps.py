@@ -5,10 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_sysid.priors.modes import PACE_SPREAD, PAIR, SCATTER, SIZE_SPREAD, TYPICAL, draw_pole, log_normal, log_pole
-from bayes_sysid.solvers.modal.likelihood import Work, draw_amplitudes, place, prepare, solve
-from bayes_sysid.solvers.modal.state import INPUT, MODE, NOISE, Record, State, assign, noise_std
+from bayes_sysid.solvers.modal.likelihood import (
+    INPUT,
+    MODE,
+    NOISE,
+    Record,
+    State,
+    Work,
+    assign,
+    draw_amplitudes,
+    noise_std,
+    place,
+    prepare,
+    solve,
+)
+from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
-from bayes_sysid.support.types import Array
 
 # Each move is made where a uniform number falls below its threshold, and not below an earlier one. The thresholds
 # change how fast the chain mixes, never what it draws. Most steps go to the modes, which are cheap to change.
@@ -35,14 +47,12 @@ class Beliefs(NamedTuple):
     """The priors that a model or its record sets. A pair is a mean and a standard deviation."""
 
     log_stds: Array
-    log_std_density: Array
-    """A table of the log density at `log_stds`, which serves any prior that a user gives."""
+    log_std_density: Array  # a table of the log density at `log_stds`, which serves any prior that a user gives
     transient: tuple[float, float]
     energy: tuple[float, float]
     reflection: float
     counts: Array
-    delays: Array
-    """For each input, as `counts` is, the probability of each value. One that is fixed has all of it."""
+    delays: Array  # for each input, as `counts` is, the probability of each value. One that is fixed has all of it
     d_orders: Array
     c_orders: Array
     delay_proposals: Array

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_sysid.lti.matrices import product
+from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
-from bayes_sysid.support.types import Array
 
 _CONVERGED = 1e-12  # the relative change of the covariance over one step
 _DIED_OUT = 1e-18  # of a state's peak: the rest of its response is lost to rounding

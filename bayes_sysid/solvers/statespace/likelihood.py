@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from bayes_sysid.data.series import Experiment
 from bayes_sysid.lti.matrices import System, propagate, stationary
 from bayes_sysid.lti.polynomials import TINY
 from bayes_sysid.solvers.statespace import kalman
-from bayes_sysid.solvers.statespace.multiseries import Experiment
-from bayes_sysid.support.linalg import factor
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +26,10 @@ class Unknowns:
 
     offset: float
     own_offsets: bool
-    past_input: float
-    """Of each input sample that is still on its way when an experiment starts."""
+    past_input: float  # of each input sample that is still on its way when an experiment starts
     shifts: tuple[int, ...]
-    settles: bool = True
-    """Whether a constant input leads to a steady state."""
-    concentrated: bool = False
-    """Take the best values in place of the integral."""
+    settles: bool = True  # whether a constant input leads to a steady state
+    concentrated: bool = False  # take the best values in place of the integral
 
     def is_known(self, experiment: Experiment) -> bool:
         return bool(experiment.settled and (self.settles or not experiment.level.any()))

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from bayes_sysid.data.series import Experiment
 from bayes_sysid.lti.matrices import System, innovation_form
-from bayes_sysid.solvers.statespace.multiseries import Experiment
-from bayes_sysid.support.linalg import compress, regress
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, compress, regress
 
 _TINY = 1e-16  # of a variance, in units of the output's
 _WEAKEST = 1e-6  # of the future's strongest direction: a weaker one is not blown up to equal it

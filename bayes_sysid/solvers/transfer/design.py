@@ -10,20 +10,17 @@ import numpy as np
 from bayes_sysid.data.series import Series
 from bayes_sysid.lti import knots
 from bayes_sysid.lti.filters import denominator_adjoint, filtered, shifted_adjoint
-from bayes_sysid.solvers.cholesky import add_down
-from bayes_sysid.support.types import Array
+from bayes_sysid.solvers.gaussian import add_down
+from bayes_sysid.support import Array
 
 
 class Source(Enum):
-    OUTPUT = auto()
-    """Minus y, which makes A linear too."""
+    OUTPUT = auto()  # minus y, which makes A linear too
     CONSTANT = auto()
     LEVEL = auto()
     """A constant in y itself and not in its equation: the plant had settled there before the first sample."""
-    PAST = auto()
-    """A pulse at the start of each experiment whose past is unknown."""
-    NOISE = auto()
-    """A pulse at the start of every experiment, for the noise's initial state. It bypasses D."""
+    PAST = auto()  # a pulse at the start of each experiment whose past is unknown
+    NOISE = auto()  # a pulse at the start of every experiment, for the noise's initial state. It bypasses D
 
 
 CONSTANTS = (Source.CONSTANT, Source.LEVEL)
@@ -34,8 +31,7 @@ PULSES = (Source.PAST, Source.NOISE)
 class Term:
     """One regressor for each lag of a signal, which may first pass through one of the denominators."""
 
-    source: int | Source
-    """An input's index, or a `Source`."""
+    source: int | Source  # an input's index, or a `Source`
     lags: Array
     denominator: int | None = None
     nested: bool = False
@@ -44,8 +40,7 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    local: Sequence[Term]
-    """Terms whose coefficients belong to one experiment."""
+    local: Sequence[Term]  # terms whose coefficients belong to one experiment
     shared: Sequence[Term]
 
     @cached_property

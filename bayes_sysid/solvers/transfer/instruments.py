@@ -9,9 +9,7 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.lti.filters import filtered, past, shifted
 from bayes_sysid.lti.polynomials import ONE, monic, stabilised
 from bayes_sysid.solvers.descent import UNDETERMINED, inverse_root
-from bayes_sysid.support.errors import DataError
-from bayes_sysid.support.linalg import compress, regress
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, DataError, compress, regress
 
 _NOISE_ORDER = 10  # at most: each lag of the autoregression costs the samples near a gap or a start
 _PER_LAG = 5  # samples that it needs for each coefficient
@@ -19,12 +17,9 @@ _PER_LAG = 5  # samples that it needs for each coefficient
 
 class Instrumented(NamedTuple):
     coefficients: Array
-    root: Array
-    """Of their covariance."""
-    noise: Array
-    """L, for which L v is nearly white."""
-    errors: Array
-    """L v, and NaN where it is not known."""
+    root: Array  # of their covariance
+    noise: Array  # L, for which L v is nearly white
+    errors: Array  # L v, and NaN where it is not known
 
 
 class Equation:

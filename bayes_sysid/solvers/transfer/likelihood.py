@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_sysid.data.series import Series
+from bayes_sysid.lti.filters import filtered
 from bayes_sysid.lti.polynomials import ONE
 from bayes_sysid.solvers.gaussian import Solution
 from bayes_sysid.solvers.transfer.design import Design
 from bayes_sysid.solvers.transfer.reduction import reduce
 from bayes_sysid.solvers.transfer.whitening import Whitener
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, factor
 
 _ROUNDING = 1e-14  # what is left of a precision when one sample alone sets a coefficient
 
@@ -22,18 +23,14 @@ class Arguments:
     """A point at which to evaluate the likelihood, or the gradient there."""
 
     local: Array
-    shared: Array
-    """Prior covariances of the coefficients. A vector stands for a diagonal."""
+    shared: Array  # prior covariances of the coefficients. A vector stands for a diagonal
     std: float
     denominators: list[Array] = field(default_factory=list)
-    a: Array = field(default_factory=lambda: ONE)
-    """The product of A and D."""
+    a: Array = field(default_factory=lambda: ONE)  # the product of A and D
     c: Array = field(default_factory=lambda: ONE)
     d: Array = field(default_factory=lambda: ONE)
-    mean: Array | None = None
-    """Prior mean of the shared coefficients, if it is not zero."""
-    weights: Array | None = None
-    """Precisions of the innovations, where they are parameters."""
+    mean: Array | None = None  # prior mean of the shared coefficients, if it is not zero
+    weights: Array | None = None  # precisions of the innovations, where they are parameters
 
 
 class _Reduced(NamedTuple):
@@ -176,3 +173,33 @@ class Marginal:
         explained, errors = np.split(pulled, [len(explained)])
         precision = np.maximum(whitener.precisions()[self.series.scored] - (explained**2).sum(axis=0), _ROUNDING)
         return -0.5 * (np.log(2 * np.pi * at.std**2 / precision) + errors**2 / precision)
+
+
+def replicate(marginal: Marginal, at: Arguments, lagged_output: slice | None, rng: np.random.Generator) -> Array:
+    """The scored samples, with fresh coefficients. `lagged_output` is A's place among the shared ones, if any."""
+    series = marginal.series
+    design = marginal.design
+    local, shared = (factor(np.diag(prior) if prior.ndim == 1 else prior) for prior in (at.local, at.shared))
+    drawn = shared @ rng.standard_normal(shared.shape[1]) + (0.0 if at.mean is None else at.mean)
+    a = at.a
+    if lagged_output is not None:
+        a = np.convolve(np.append(1.0, design.from_steps(drawn)[lagged_output]), at.d)
+        drawn[lagged_output] = 0.0
+    coefficients = [np.append(local @ rng.standard_normal(local.shape[1]), drawn) for _ in series.spans]
+    rows = marginal.rows(at)[:-1]
+
+    def combined(chosen: Array) -> Array:
+        return np.hstack(
+            [own[chosen] @ rows[chosen, span] for own, span in zip(coefficients, series.spans, strict=True)]
+        )
+
+    weights = series.weights if at.weights is None else at.weights
+    shocks = at.std * rng.standard_normal(len(series)) / np.sqrt(1.0 if weights is None else weights)
+    if series.mixing is not None:
+        mixing = series.mixing[np.ix_(series.scored, series.scored)]
+        shocks[series.scored] = np.linalg.solve(mixing, shocks[series.scored])
+    bypass = design.bypasses_noise[:-1]
+    level = design.at_output[:-1]
+    drive = filtered(combined(~(bypass | level)), at.d, None, series.bounds) + combined(bypass)
+    drive += filtered(shocks, at.c, None, series.bounds)
+    return (combined(level) + filtered(drive, None, a, series.bounds))[series.scored]

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from scipy.linalg import orth, solve_triangular
 
 from bayes_sysid.data.series import Series
@@ -16,8 +17,7 @@ from bayes_sysid.solvers.descent import UNDETERMINED, inverse_root
 from bayes_sysid.solvers.transfer.design import CONSTANTS, Design, Source, settled_level
 from bayes_sysid.solvers.transfer.reduction import reduce
 from bayes_sysid.solvers.transfer.whitening import Whitener
-from bayes_sysid.support.linalg import regress
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, regress
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,11 @@ class Orders:
     na: int = 0
     nc: int = 0
     nd: int = 0
-    factor: Array = field(default_factory=lambda: ONE)
-    """The known part of the noise's denominator."""
+    factor: Array = field(default_factory=lambda: ONE)  # the known part of the noise's denominator
 
 
 class Polynomials(NamedTuple):
-    shared: Array
-    """The design's shared coefficients."""
+    shared: Array  # the design's shared coefficients
     denominators: list[Array]
     a: Array
     c: Array
@@ -124,10 +122,11 @@ class PredictionErrors:
     def prefiltered(self, rows: Array, transposed: bool = False) -> Array:
         if self.prefilter is None:
             return rows
-        from scipy.signal import lfilter
 
         order = slice(None, None, -1 if transposed else 1)
-        return np.hstack([lfilter(*self.prefilter, rows[:, span][:, order])[:, order] for span in self.series.spans])
+        return np.hstack(
+            [scipy.signal.lfilter(*self.prefilter, rows[:, span][:, order])[:, order] for span in self.series.spans]
+        )
 
     def _project(self, rows: Array, white: Array) -> Array:
         """Take out of `rows` what the local regressors explain."""

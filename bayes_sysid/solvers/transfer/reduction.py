@@ -11,9 +11,7 @@ from bayes_sysid.lti import knots
 from bayes_sysid.lti.polynomials import ONE
 from bayes_sysid.solvers.transfer.design import PULSES, Design, Source, Term, source_signal
 from bayes_sysid.solvers.transfer.whitening import Whitener
-from bayes_sysid.support.linalg import compress, factor
-from bayes_sysid.support.progress import progress
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, compress, factor, progress_bar
 
 _BLOCK = 8192  # samples whose rows stay in the processor's cache
 _SPARE_LAGS = 300  # of the correlations, so that they serve other delays too
@@ -61,7 +59,7 @@ def _blocks(design: Design, series: Series, depth: int, stop: int | None = None)
     lead = design.reach + depth + 1
     length = max(_BLOCK, lead)
     starts = range(0, stop, length)
-    for start in progress("Reducing the record", starts) if len(starts) > 8 else starts:
+    for start in progress_bar("Reducing the record", starts) if len(starts) > 8 else starts:
         window = series if length >= len(series) else series.window(start, min(start + length, stop), lead)
         rows = design.rows(window, opening=start <= lead)
         whitener = Whitener(window, ONE, ONE, ONE, window.weights)
@@ -126,7 +124,7 @@ def _correlations(sources: list[int | Source], series: Series, reach: int) -> Ar
     length = fft.next_fast_len(max(4 * _BLOCK, 4 * reach), real=True)
     step = length - reach
     spectra = np.zeros((len(sources), len(sources), length // 2 + 1), complex)
-    for start in progress("Reducing the record", range(0, len(series), step)):
+    for start in progress_bar("Reducing the record", range(0, len(series), step)):
         window = series.window(start, min(start + length, len(series)))
         signals = np.stack([source_signal(source, window) for source in sources])
         spectra += fft.rfft(signals[:, :step], length).conj()[:, None] * fft.rfft(signals, length)

@@ -7,8 +7,7 @@ import numpy as np
 from bayes_sysid.data.series import Series
 from bayes_sysid.lti.filters import filtered, past, shifted
 from bayes_sysid.lti.polynomials import ONE, TINY, from_poles, monic, padded, stabilised
-from bayes_sysid.support.linalg import regress
-from bayes_sysid.support.types import Array
+from bayes_sysid.support import Array, regress
 
 _RIDGE = 1e-13  # keeps scaled normal equations solvable when regressors repeat
 _PER_LAG = 8  # samples that a long autoregression needs for each coefficient

@@ -13,8 +13,8 @@ from bayes_sysid.lti.filters import recursion, recursion_adjoint
 from bayes_sysid.lti.matrices import lyapunov
 from bayes_sysid.lti.polynomials import padded
 from bayes_sysid.solvers.transfer.design import Design
+from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
-from bayes_sysid.support.types import Array
 
 _DOUBLINGS = 10  # the noise began 1024 samples ago, so that an integrator has a covariance too
 _CERTAIN = 1e-15  # a state's variance, over the noise's, that is lost to rounding

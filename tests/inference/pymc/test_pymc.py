@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import bayes_sysid as bs
 from bayes_sysid.inference.pymc import nuts
-from bayes_sysid.inference.pymc.operation import LogLikelihood, Target
+from bayes_sysid.inference.pymc.declaration import LogLikelihood, Target
 from bayes_sysid.kernels import TC
 from bayes_sysid.noise import StudentT, White
 from tests.plants import dense_posterior, hypotheses_of, lagged, record

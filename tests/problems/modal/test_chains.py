@@ -9,14 +9,14 @@ from statsmodels.tsa.arima_process import arma_acovf
 import bayes_sysid as bs
 from bayes_sysid import priors
 from bayes_sysid.inference import tempering
-from bayes_sysid.inference.space import Space
+from bayes_sysid.inference.problem import Space
 from bayes_sysid.noise import ARMA, Drift, White
 from bayes_sysid.problems.modal import sections
 from bayes_sysid.problems.modal.chains import ModalChains
 from bayes_sysid.problems.modal.fixed import ModalProblem, values_of
 from bayes_sysid.problems.transfer.structure import Structure
 from bayes_sysid.solvers.modal import likelihood
-from bayes_sysid.solvers.modal.state import INPUT, MODE, NOISE, State
+from bayes_sysid.solvers.modal.likelihood import INPUT, MODE, NOISE, State
 from tests.plants import lagged, record, series_of
 
 REAL = special.expit(1.0)

@@ -6,7 +6,7 @@ from scipy import linalg, stats
 from statsmodels.tsa.arima_process import arma_acovf
 
 import bayes_sysid as bs
-from bayes_sysid.inference.space import Space
+from bayes_sysid.inference.problem import Space
 from bayes_sysid.kernels import DC, DI, HF, SS, TC, Oscillating
 from bayes_sysid.lti import knots
 from bayes_sysid.lti.polynomials import from_reflection
