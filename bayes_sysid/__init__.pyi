@@ -12,6 +12,7 @@ from .methods import IV as IV
 from .methods import PEM as PEM
 from .models.base import Model as Model
 from .models.fir import FIR as FIR
+from .models.greybox import GreyBox as GreyBox
 from .models.modes import Modes as Modes
 from .models.polynomial import AR as AR
 from .models.polynomial import ARMA as ARMA
@@ -20,7 +21,6 @@ from .models.polynomial import ARX as ARX
 from .models.polynomial import BJ as BJ
 from .models.polynomial import OE as OE
 from .models.polynomial import Polynomial as Polynomial
-from .models.statespace import GreyBox as GreyBox
 from .models.statespace import StateSpace as StateSpace
 from .posterior.response import FrequencyResponse as FrequencyResponse
 from .posterior.response import Response as Response

@@ -165,7 +165,7 @@ class Posterior(Analysis):
     def to_control(self, draws: int | None = None) -> Any:
         """G as a python-control system with the delay and ``dt``: the point estimate, or a list of that many draws.
 
-        One input and one output give a transfer function; anything else, and a sum of modes, gives state space.
+        One input and one output give a transfer function; anything else, or several modes, gives state space.
 
         Examples
         --------
@@ -202,7 +202,8 @@ class Posterior(Analysis):
         test : Data or list of Data, optional
             The record to validate on. By default the fitted one.
         **options
-            ``prob=0.95`` and ``simultaneous=False`` for the bands, ``title``, and ``compared``: a table from `compare`.
+            ``prob=0.95`` and ``simultaneous=False`` for the bands, ``title``, ``compared``: a table from `compare`,
+            ``source``: the files of the data, and ``command``: a line that repeats the analysis.
 
         Examples
         --------

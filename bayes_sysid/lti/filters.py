@@ -85,9 +85,8 @@ def filtered(signals: Array, numerator: Array | None, denominator: Array | None,
 
 def denominator_adjoint(out: Array, denominator: Array, bounds: Array, out_bar: Array) -> Array:
     """For out = x / denominator: denominator_bar[k] = −Σₜ out_bar[t] (out / denominator)[t-k], but 0 for k = 0."""
-    *_, tail_bar = recursion_adjoint(
-        out[None], _tail(None), _tail(denominator)[:, None], bounds, out[None], out_bar[None]
-    )
+    feedback = _tail(denominator)[:, None]
+    *_, tail_bar = recursion_adjoint(out[None], _tail(None), feedback, bounds, out[None], out_bar[None])
     return np.append(0.0, tail_bar)
 
 

@@ -3,9 +3,11 @@
 from typing import Literal
 
 from bayes_sysid.methods.base import Method, working
-from bayes_sysid.methods.bayes import NUTS, Bayes, Evidence
+from bayes_sysid.methods.bayes import Bayes
 from bayes_sysid.methods.cv import CV
+from bayes_sysid.methods.evidence import Evidence
 from bayes_sysid.methods.iv import IV
+from bayes_sysid.methods.nuts import NUTS
 from bayes_sysid.methods.pem import PEM
 
 type MethodName = Literal["bayes", "evidence", "cv", "pem", "iv"]

@@ -13,7 +13,7 @@ from bayes_sysid.data.record import Data
 from bayes_sysid.inference.integral import Mixture
 from bayes_sysid.inference.problem import Space
 from bayes_sysid.methods.base import Method, from_integrals
-from bayes_sysid.methods.bayes import maximum
+from bayes_sysid.methods.evidence import maximum
 from bayes_sysid.posterior.contents import Contents, FitInfo
 from bayes_sysid.problems.family import Family
 from bayes_sysid.support import Array, Values, limits
@@ -98,5 +98,7 @@ def _optimised(space: Space, tuned: list[str], start: Values, loss: Callable[[Va
 
     first = min([np.zeros(len(axes)), *(size * axis for axis in np.eye(len(axes)) for size in _PROBES)], key=cost)
     options = {"xatol": 1e-3, "fatol": 1e-9, "initial_simplex": first + np.eye(len(axes) + 1, len(axes), -1)}
-    best = scipy.optimize.minimize(cost, first, method="Nelder-Mead", bounds=[(-_FARTHEST, _FARTHEST)], options=options)
+    best = scipy.optimize.minimize(
+        cost, first, method="Nelder-Mead", bounds=[(-_FARTHEST, _FARTHEST)] * len(axes), options=options
+    )
     return space.values(origin + best.x @ axes)

@@ -45,7 +45,8 @@ class ARMA:
 
     def __repr__(self) -> str:
         innovations = f", innovations={self.innovations!r}" * (self.innovations is not None)
-        return f"ARMA(nd={self.nd}, nc={self.nc}{innovations}{', integrated=True' * self.integrated})"
+        name = "ARMA" if type(self).factor is ARMA.factor else type(self).__name__
+        return f"{name}(nd={self.nd}, nc={self.nc}{innovations}{', integrated=True' * self.integrated})"
 
 
 class Drift(ARMA):

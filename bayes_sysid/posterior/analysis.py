@@ -1,8 +1,7 @@
 """The responses of a posterior."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from bayes_sysid.posterior.response import FrequencyResponse, Layout, Response
 from bayes_sysid.posterior.roots import Roots
 from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
-from bayes_sysid.support import Array, DataError, Note, limits, one_blas_thread, pd
+from bayes_sysid.support import Array, DataError, Lazy, Note, limits, one_blas_thread, pd
 
 _MARGIN = 1.3  # of the settling time, so that a plot shows the response at rest
 _FREQUENCIES = 300
@@ -51,7 +50,7 @@ class Analysis:
         """The share of the draws with a pole on or outside the unit circle."""
         return float(np.mean(self._systems.radius >= 1))
 
-    def characteristics(self, prob: float = 0.95) -> pd.DataFrame:
+    def characteristics(self, prob: float = 0.95) -> "pd.DataFrame":
         """Gain, delay, rise time, settling time, overshoot, bandwidth and time constant, with intervals and units.
 
         Examples
@@ -63,22 +62,17 @@ class Analysis:
         with one_blas_thread():
             return characteristics(self._systems, self.channels, prob)
 
+    def _exact_mean(self, compute: Callable[[Component], Array]) -> Lazy[Array] | None:
+        centres = self.contents.centres
+        return Lazy(lambda: np.concatenate([centre.mean(compute) for centre in centres])) if centres else None
+
     def _linear[R: Response](self, kind: type[R], layout: Layout, compute: Callable[[Ensemble], Array]) -> R:
         if layout.per_input and not self.channels.inputs:
             raise ValueError(f"A model without inputs has no {layout.name}. See noise_spectrum and forecast.")
         centres = self.contents.centres
-
-        def mean() -> Array | None:
-            return (
-                np.concatenate([c.mean(lambda component: compute(component.ensemble)) for c in centres])
-                if centres
-                else None
-            )
-
-        def std() -> Array | None:
-            known = centres and all(centre.deviations for centre in centres)
-            return np.concatenate([centre.std(compute) for centre in centres]) if known else None
-
+        mean = self._exact_mean(lambda component: compute(component.ensemble))
+        is_known = centres and all(centre.deviations for centre in centres)
+        std = Lazy(lambda: np.concatenate([centre.std(compute) for centre in centres])) if is_known else None
         return kind(layout, lambda rows: self._systems.take(rows).map(compute), self.contents.draws, 0, mean, std)
 
     def _lags(self, name: str, n: int | None) -> tuple[int, Layout]:
@@ -126,9 +120,8 @@ class Analysis:
             return nyquist * np.geomspace(min(0.1 / self._systems.settling, 3e-3), 1, _FREQUENCIES)
         omega = np.array(omega, float, ndmin=1)
         if omega.ndim != 1 or not omega.size or not (np.abs(omega) <= nyquist * (1 + 1e-9)).all():
-            raise ValueError(
-                f"omega must be a list of frequencies up to π / dt = {nyquist:g} {self.channels.frequency_unit}."
-            )
+            unit = self.channels.frequency_unit
+            raise ValueError(f"omega must be a list of frequencies up to π / dt = {nyquist:g} {unit}.")
         return omega
 
     def frequency_response(self, omega: Any = None) -> FrequencyResponse:
@@ -152,7 +145,7 @@ class Analysis:
         array([0.01])
         """
         omega = self._frequencies(omega)
-        layout = Layout("noise spectrum", self.channels, False, "omega", omega, "{output}²", logarithmic=True)
+        layout = Layout("noise spectrum", self.channels, False, "omega", omega, "{}²", logarithmic=True)
 
         def compute(rows: Array) -> Array:
             return self._systems.take(rows).map(lambda ensemble: ensemble.noise_spectrum(omega * self.channels.dt))
@@ -181,17 +174,12 @@ class Analysis:
         check_same_channels(self.channels, data.channels, "This record", "the model")
         return Run(data, self._systems), Layout(name, self.channels, False, "time", data.time, measured=data.outputs.T)
 
-    def _along(
-        self, run: Run, layout: Layout, draw: Callable[..., Array], mean: Callable[[Component], Array]
-    ) -> Response:
+    def _along(self, run: Run, layout: Layout, draw: Callable[..., Array], mean: Callable[..., Array]) -> Response:
         def compute(rows: Array) -> Array:
-            rng = np.random.default_rng(rows[0])
-            return self._systems.take(rows).assemble(lambda component: draw(component, rng))
+            return self._systems.take(rows).assemble(partial(draw, rng=np.random.default_rng(rows[0])))
 
-        def exact() -> Array | None:
-            return np.concatenate([c.mean(mean) for c in self.contents.centres]) if self.contents.centres else None
-
-        return Response(layout, compute, self.contents.draws, run.cost * len(self.channels.outputs), exact)
+        cost = run.cost * len(self.channels.outputs)
+        return Response(layout, compute, self.contents.draws, cost, self._exact_mean(mean))
 
     def simulate(self, data: Data) -> Response:
         """The noise-free output under the record's input.
@@ -214,12 +202,10 @@ class Analysis:
     def _predict(self, name: str, data: Data, horizon: int, paths: bool) -> Response:
         run, layout = self._prepare(name, data)
 
-        def draw(component: Component, rng: np.random.Generator) -> Array:
-            return run.measure(component, horizon, rng, paths)
+        def mean(component: Component) -> Array:
+            return run.predict(component, horizon, run.simulate(component, None))[0]
 
-        return self._along(
-            run, layout, draw, lambda component: run.predict(component, horizon, run.simulate(component, None))[0]
-        )
+        return self._along(run, layout, partial(run.measure, horizon=horizon, paths=paths), mean)
 
     def predict(self, data: Data, horizon: int = 1) -> Response:
         """Each measured output, noise included, given the inputs and the outputs `horizon` or more samples before it.

@@ -1,7 +1,5 @@
 """The figures that an engineer reads off a step response and a Bode plot, for every draw."""
 
-from __future__ import annotations
-
 from itertools import product
 from typing import Any
 
@@ -65,7 +63,7 @@ def _figures(ensemble: Ensemble, length: int, angles: Array, dt: float) -> Array
     return np.nan_to_num(np.stack(figures, axis=-1), nan=np.inf, posinf=np.inf)
 
 
-def characteristics(systems: SystemDraws, channels: Channels, prob: float) -> pd.DataFrame:
+def characteristics(systems: SystemDraws, channels: Channels, prob: float) -> "pd.DataFrame":
     if not channels.inputs:
         raise ValueError("A model without inputs has no step response to measure.")
     low, middle, high = levels(prob)

@@ -1,7 +1,5 @@
 """What a posterior holds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -21,10 +19,10 @@ class Table(NamedTuple):
     values: Array
     coords: dict[str, Any]  # for each dim in order. A leading axis over the draws is not listed
 
-    def renamed(self, suffix: str) -> Table:
+    def renamed(self, suffix: str) -> "Table":
         return Table(self.values, {dim + suffix: labels for dim, labels in self.coords.items()})
 
-    def labelled(self) -> xr.DataArray:
+    def labelled(self) -> "xr.DataArray":
         return xr.DataArray(self.values, self.coords, tuple(self.coords))
 
 
@@ -54,13 +52,9 @@ class Centre:
     weights: Array
     deviations: Lazy[Ensemble] | None = None
 
-    @property
-    def component(self) -> Component:
-        return Component(self.systems, np.arange(len(self.weights)), self.outputs)
-
     def mean(self, compute: Callable[[Component], Array]) -> Array:
-        with np.errstate(all="ignore"):
-            return np.tensordot(self.weights, compute(self.component), 1)
+        component = Component(self.systems, np.arange(len(self.weights)), self.outputs)
+        return np.tensordot(self.weights, compute(component), 1)
 
     def std(self, compute: Callable[[Ensemble], Array]) -> Array:
         assert self.deviations is not None
@@ -84,8 +78,7 @@ class Contents:
     centres: Sequence[Centre] = ()  # one for each group of outputs, in their order, or none
     tables: dict[str, Table] = field(default_factory=dict)
     sample_stats: dict[str, Array] = field(default_factory=dict)
-    pointwise: Lazy[Array] | None = None
-    """(draws, scored samples): log p(y_t | all other samples, that draw's parameters)."""
+    pointwise: Lazy[Array] | None = None  # (draws, scored samples): log p(y_t | all other samples, those parameters)
     model: Any = None  # what was fitted, or its description if it could not be stored
     models: Sequence[Any] = ()  # the model of each of the candidates
     draws: int = DRAWS

@@ -1,7 +1,5 @@
 """A quantity with its uncertainty."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayes_sysid.data.channels import Channels, split_unit
-from bayes_sysid.posterior.spread import Spread, bounded
-from bayes_sysid.support import Array, columns, one_blas_thread, pd, printable, with_interval, xr
+from bayes_sysid.posterior.spread import Spread, bounded, levels
+from bayes_sysid.support import Array, Lazy, columns, pd, printable, with_interval, xr
+
+type Compute = Callable[[Array], Array]  # the quantity, for the draws with these indices
+type Exact = Lazy[Array] | None  # a moment, where it is known without the draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +24,7 @@ class Layout:
     per_input: bool
     axis: str | None = None
     values: Array | None = None
-    unit: str | None = None
-    """A template with the fields {output} and {gain}. By default the gain's unit, or the output's."""
+    unit: str = "{}"  # a template for the gain's unit if it is per input, else for the output's
     logarithmic: bool = False
     measured: Array | None = None
 
@@ -43,25 +43,23 @@ class Layout:
         for index in np.ndindex(self.shape[: 1 + self.per_input]):
             output = self.channels.outputs[index[0]]
             title, _ = split_unit(output)
-            unit = (self.unit or "{output}").format(output=self.channels.unit(output), gain="")
+            unit = self.channels.unit(output)
             if self.per_input:
                 source = self.channels.inputs[index[1]]
                 title = f"{split_unit(source)[0]} → {title}"
-                gain = self.channels.gain_unit(output, source)
-                unit = (self.unit or "{gain}").format(output=self.channels.unit(output), gain=gain)
-            found.append((index, title, unit))
+                unit = self.channels.gain_unit(output, source)
+            found.append((index, title, self.unit.format(unit)))
         return found
 
-    def labelled(self, values: Array, draws: bool = False) -> xr.DataArray:
-        channels = self.channels
+    def labelled(self, values: Array, draws: bool = False) -> "xr.DataArray":
         coords: dict[str, Any] = {"draw": np.arange(len(values))} if draws else {}
         if self.axis:  # first, as time is in the data
             coords[self.axis] = self.values
             values = np.moveaxis(values, -1, int(draws))
-        if channels.output_axis:
-            coords["output"] = list(channels.outputs)
-        if self.per_input and channels.input_axis:
-            coords["input"] = list(channels.inputs)
+        if self.channels.output_axis:
+            coords["output"] = list(self.channels.outputs)
+        if self.per_input and self.channels.input_axis:
+            coords["input"] = list(self.channels.inputs)
         shape = [len(labels) for labels in coords.values()]
         return xr.DataArray(np.reshape(values, shape), coords, tuple(coords), name=self.name)
 
@@ -82,13 +80,7 @@ class Response:
     """
 
     def __init__(
-        self,
-        layout: Layout,
-        compute: Callable[[Array], Array],
-        draws: int,
-        cost: int = 0,
-        mean: Callable[[], Array | None] = lambda: None,
-        std: Callable[[], Array | None] = lambda: None,
+        self, layout: Layout, compute: Compute, draws: int, cost: int = 0, mean: Exact = None, std: Exact = None
     ) -> None:
         self.layout = layout
         self._mean = mean
@@ -96,46 +88,38 @@ class Response:
         self._spread = Spread(compute, draws, int(np.prod(layout.shape)), cost)
 
     @cached_property
-    def mean(self) -> xr.DataArray:
+    def mean(self) -> "xr.DataArray":
         """Analytic for an FIR model, the plug-in value for ``"pem"`` and ``"iv"``, else the mean of the draws."""
-        with one_blas_thread():
-            exact = self._mean()
-        return self.layout.labelled(self._spread.moments.mean if exact is None else bounded(exact))
+        return self.layout.labelled(bounded(self._mean.value) if self._mean else self._spread.moments.mean)
 
     @cached_property
-    def std(self) -> xr.DataArray:
+    def std(self) -> "xr.DataArray":
         """The posterior standard deviation."""
-        with one_blas_thread():
-            exact = self._std()
-        return self.layout.labelled(self._spread.moments.std if exact is None else exact)
+        return self.layout.labelled(self._std.value if self._std else self._spread.moments.std)
 
     @cached_property
-    def median(self) -> xr.DataArray:
+    def median(self) -> "xr.DataArray":
         """The pointwise median, which exists even where a ratio such as B(1) / A(1) has no mean."""
         return self.layout.labelled(self._spread.quantiles([0.5])[0])
 
     @cached_property
-    def draws(self) -> xr.DataArray:
+    def draws(self) -> "xr.DataArray":
         """The draws, on a leading ``draw`` axis. A long response has fewer than the posterior, and at least 200."""
         return self.layout.labelled(self._spread.draws, draws=True)
 
-    def interval(self, prob: float = 0.95, simultaneous: bool = False) -> tuple[xr.DataArray, xr.DataArray]:
-        """The equal-tailed credible band.
+    def interval(self, prob: float = 0.95, simultaneous: bool = False) -> "tuple[xr.DataArray, xr.DataArray]":
+        """The lower and upper edges of the equal-tailed credible band.
 
         Parameters
         ----------
         prob : float, default 0.95
         simultaneous : bool, default False
             Hold the whole curve with that probability, rather than each point on its own.
-
-        Returns
-        -------
-        lower, upper : DataArray
         """
         low, high = self._spread.band(prob, simultaneous and self.layout.axis is not None)
         return self.layout.labelled(low), self.layout.labelled(high)
 
-    def to_dataframe(self, prob: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
+    def to_dataframe(self, prob: float = 0.95, simultaneous: bool = False) -> "pd.DataFrame":
         """One row for each point, with the columns mean, median, std, lower and upper."""
         lower, upper = self.interval(prob, simultaneous)
         table = self.mean.to_dataset(name="mean").assign(median=self.median, std=self.std, lower=lower, upper=upper)
@@ -158,7 +142,7 @@ class Response:
 
     def rows(self, prob: float = 0.95) -> list[tuple[str, str, str]]:
         """For a quantity without an axis: the signals, the median with its interval, and the unit."""
-        low, middle, high = self._spread.quantiles([(1 - prob) / 2, 0.5, (1 + prob) / 2])
+        low, middle, high = self._spread.quantiles(levels(prob))
         return [(title, with_interval(middle[at], low[at], high[at]), unit) for at, title, unit in self.layout.panels()]
 
     def __repr__(self) -> str:
@@ -193,11 +177,10 @@ class FrequencyResponse(Response):
         typical = np.exp(1j * np.angle(draws)).mean(axis=0)
         unwrapped = np.unwrap(np.angle(typical))
         unwrapped -= 2 * np.pi * (unwrapped[..., :1] > 0.75 * np.pi)  # a negative gain starts from -180
-
         degrees = np.degrees(unwrapped + np.angle(draws * typical.conj()))
         return Response(replace(self.layout, name="phase", unit="degrees"), degrees.__getitem__, len(draws))
 
-    def interval(self, prob: float = 0.95, simultaneous: bool = False) -> tuple[xr.DataArray, xr.DataArray]:
+    def interval(self, prob: float = 0.95, simultaneous: bool = False) -> "tuple[xr.DataArray, xr.DataArray]":
         """The pointwise bands of the real and imaginary parts, as complex numbers."""
         if simultaneous:
             raise ValueError("A complex response has no simultaneous band. Take it from .magnitude or .phase.")

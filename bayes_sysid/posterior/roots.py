@@ -1,7 +1,5 @@
 """Poles and zeros with their uncertainty."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +7,7 @@ import numpy as np
 import scipy
 
 from bayes_sysid.posterior.response import Layout
+from bayes_sysid.posterior.spread import levels
 from bayes_sysid.support import Array, pd, printable, xr
 
 
@@ -20,9 +19,8 @@ def _match(roots: Array) -> None:
     moduli = np.abs(complete)
     typical = complete[np.abs(moduli - np.median(moduli, axis=0)).sum(axis=1).argmin()]
     for own in roots:
-        own[:] = own[
-            scipy.optimize.linear_sum_assignment(np.nan_to_num(np.abs(typical[:, None] - own) ** 2, nan=1e6))[1]
-        ]
+        costs = np.nan_to_num(np.abs(typical[:, None] - own) ** 2, nan=1e6)
+        own[:] = own[scipy.optimize.linear_sum_assignment(costs)[1]]
 
 
 class Roots:
@@ -50,11 +48,12 @@ class Roots:
         self._layout = replace(layout, axis="root", values=np.arange(self._roots.shape[-1]))
         self.draws = self._layout.labelled(self._roots, draws=True)
 
-    def to_dataframe(self, prob: float = 0.95) -> pd.DataFrame:
+    def to_dataframe(self, prob: float = 0.95) -> "pd.DataFrame":
         """For each root, the median and interval of its modulus and of its angle in radians per sample."""
         table = {}
+        low, middle, high = levels(prob)
         for name, values in (("modulus", abs(self.draws)), ("angle", xr.apply_ufunc(np.angle, self.draws))):
-            for key, level in ((name, 0.5), (f"{name}_lower", (1 - prob) / 2), (f"{name}_upper", (1 + prob) / 2)):
+            for key, level in ((name, middle), (f"{name}_lower", low), (f"{name}_upper", high)):
                 table[key] = values.quantile(level, "draw").drop_vars("quantile") if values.size else values.sum("draw")
         return xr.Dataset(table).to_dataframe()
 

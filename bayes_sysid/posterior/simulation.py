@@ -1,7 +1,5 @@
 """Running draws of a system on a record: the initial state, simulation and prediction."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np
@@ -35,8 +33,7 @@ class Run:
         self._settling = systems.settling
         self._lead = self.memory if data.past.moves else 0
         self._driven = np.hstack([self.level[:, None] + data.past.predict(self._lead), self.inputs])
-        self.cost = len(record) + self.memory * (1 + len(self.level))
-        """Roughly how many numbers one draw of one output needs."""
+        self.cost = len(record) + self.memory * (1 + len(self.level))  # roughly, in numbers for one draw of one output
 
     def window(self, output: int) -> Array:
         """The first measured samples, from which an unknown initial state is estimated."""
@@ -48,9 +45,7 @@ class Run:
         """(draws, outputs, samples), history included. Without `rng` the initial state is at its mean."""
         ensemble = component.ensemble
         out = ensemble.simulate(self._driven, self.level)[..., self._lead :]
-        unknown = np.flatnonzero(~(self.settled & ensemble.settles()))
-        if ensemble.free_level:
-            unknown = np.arange(len(ensemble))
+        unknown = np.flatnonzero(~(self.settled & ensemble.settles()) | ensemble.free_level)
         for start in range(0, len(unknown) if len(self.level) or ensemble.free_level else 0, _BATCH):
             rows = unknown[start : start + _BATCH]
             out[rows] += self._transient(ensemble.take(rows), component.outputs, out[rows], rng)
@@ -68,19 +63,17 @@ class Run:
         steps = np.cumsum(ensemble.impulse(length + self.memory + 1), axis=-1) * spread[:, None, :, None]
         noise = np.sqrt((ensemble.noise_impulse(min(self._settling, 50)) ** 2).sum(axis=(2, 3)))
         out = np.zeros_like(base)
-        for place, output in enumerate(outputs):
+        for place, (output, own) in enumerate(zip(outputs, steps.swapaxes(0, 1), strict=True)):
             window = self.window(output)
             misfit = self.y[output, window] - base[:, place, window]
-            basis = np.diff(steps[:, place][..., np.minimum(window, length - 1) + edges[:, None]], axis=2)
+            basis = np.diff(own[..., np.minimum(window, length - 1) + edges[:, None]], axis=2)
             basis = basis.reshape(len(base), inputs * (len(edges) - 1), len(window))
             level = _ANY_LEVEL * np.abs(misfit).max(axis=1, initial=0.0) * ensemble.free_level
             basis = np.concatenate([basis, np.repeat(level[:, None, None], len(window), axis=2)], axis=1)
             past = _gaussian_fit(basis, misfit, noise[:, place], rng)
             weights = -np.diff(past[:, :-1].reshape(len(base), inputs, len(edges) - 1), axis=2, prepend=0, append=0)
             for k, edge in enumerate(edges):
-                out[:, place, :length] += np.einsum(
-                    "si,sit->st", weights[..., k], steps[:, place, :, edge : edge + length]
-                )
+                out[:, place, :length] += np.einsum("si,sit->st", weights[..., k], own[..., edge : edge + length])
             out[:, place] += (level * past[:, -1])[:, None]
         return out
 
@@ -93,7 +86,7 @@ class Run:
         """Draws of the measured output: independent from sample to sample, or as `paths` of the noise."""
         mean, scale = self.predict(component, horizon, self.simulate(component, rng))
         if not paths:
-            return mean + scale * _innovations(component.ensemble.tails()[..., None], mean.shape, rng)
+            return mean + scale * _innovations(component.ensemble.nu[:, None, None], mean.shape, rng)
         return mean + scale * np.divide(*_noise_paths(component.ensemble, mean.shape[-1], rng))
 
 
@@ -113,7 +106,7 @@ def replicate(systems: SystemDraws, data: list[Data]) -> Array:
 def _noise_paths(ensemble: Ensemble, length: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Noise that starts from rest, and its scale, each (draws, outputs, length)."""
     response = ensemble.noise_impulse(length)
-    shocks = _innovations(ensemble.tails()[:, :1, None, None], (len(ensemble), 1, *response.shape[2:]), rng)
+    shocks = _innovations(ensemble.nu[:, None, None, None], (len(ensemble), 1, *response.shape[2:]), rng)
     paths = fft.irfft(fft.rfft(response, 2 * length) * fft.rfft(shocks, 2 * length))[..., :length].sum(axis=2)
     return paths, np.sqrt(np.cumsum((response**2).sum(axis=2), axis=-1))
 

@@ -8,12 +8,13 @@ import numpy as np
 from bayes_sysid.data.channels import Channels, split_unit
 from bayes_sysid.posterior.analysis import Analysis
 from bayes_sysid.posterior.contents import FitInfo, Table
+from bayes_sysid.posterior.spread import levels
 from bayes_sysid.posterior.systems.ensemble import SystemDraws
 from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.posterior.systems.transfer import Transfer
 from bayes_sysid.support import Array, columns, with_interval
 
-METHODS = {
+_METHODS = {
     "bayes": "hyperparameters integrated out",
     "nuts": "sampled with NUTS",
     "average": "weighted by evidence",
@@ -30,15 +31,18 @@ _TERMS = 12  # the most that an equation shows of one polynomial
 def headline(post: Analysis, prob: float = 0.95) -> list[str]:
     info = post.contents.info
     data = post.contents.data
-    experiments = f" in {len(data)} experiments" if len(data) > 1 else ""
-    rows = [
-        ["data", f"{sum(map(len, data))} samples{experiments}, dt = {post.channels.dt:g} {post.channels.time_unit}"]
-    ]
+    samples = f"{sum(map(len, data))} samples" + f" in {len(data)} experiments" * (len(data) > 1)
+    rows = [["data", f"{samples}, dt = {post.channels.dt:g} {post.channels.time_unit}"]]
     if post.channels.inputs:
         rows += [["gain", f"{value} {unit}  ({title})"] for title, value, unit in post.gain().rows(prob)]
     if info.log_evidence is not None:
         rows.append(["log evidence", f"{info.log_evidence:.2f}"])
-    return [f"{post.contents.model}: {METHODS[info.method]}", *columns(rows)]
+    return [f"{post.contents.model}: {method(info)}", *columns(rows)]
+
+
+def method(info: FitInfo) -> str:
+    """In words, or by its name if it is the user's own."""
+    return _METHODS.get(info.method, info.method)
 
 
 def figure(name: str, value: float) -> str:
@@ -66,12 +70,17 @@ def summarise(post: Analysis, notes: Sequence[str], prob: float) -> str:
 
 
 def _interval(draws: Array, prob: float) -> str:
-    return with_interval(*np.quantile(draws, [0.5, (1 - prob) / 2, (1 + prob) / 2], method="nearest"))
+    low, middle, high = np.quantile(draws, levels(prob), method="nearest")
+    return with_interval(middle, low, high)
 
 
 def _signed(draws: Array, prob: float) -> str:
     """A term's coefficient, with a minus sign taken out in front."""
     return f"− {_interval(-draws, prob)}" if np.median(draws) < 0 else _interval(draws, prob)
+
+
+def _lagged(signal: str, lag: int) -> str:
+    return f"{signal}(t−{lag})" if lag else f"{signal}(t)"
 
 
 def _parameters(variables: dict[str, Table], prob: float) -> list[list[str]]:
@@ -106,10 +115,7 @@ def _matrices(system: Realisations, channels: Channels, prob: float) -> list[str
         f"y(t) = {'offset + ' * bool(system.offset().any())}C x(t)" + added(D="D u(t)") + " + e(t),  Cov e = R",
     ]
     if system.shifts.any():
-        late = (
-            f"{split_unit(u)[0]}(t{f'−{k}' * (k > 0)})"
-            for u, k in zip(channels.inputs, system.shifts.tolist(), strict=True)
-        )
+        late = (_lagged(split_unit(u)[0], k) for u, k in zip(channels.inputs, system.shifts, strict=True))
         lines.append(f"u(t) = {', '.join(late)}")
     for name, draws in found.items():
         if max(draws.shape[1:]) <= _TERMS:
@@ -135,9 +141,8 @@ def _equations(systems: SystemDraws, channels: Channels, prob: float) -> list[st
             if len(lags) > _TERMS:
                 lines = f", on straight lines between {draws.shape[1]} free ones" * (len(lags) > draws.shape[1])
                 return [f"Σ {signal}(t−k) × coefficient k, for k from {first} to {lags[-1]}{lines}"]
-            return [
-                f"{_signed(sign * x, prob)} {signal}(t{f'−{k}' * (k > 0)})" for k, x in zip(lags, draws.T, strict=True)
-            ]
+            present = ((k, x) for k, x in zip(lags, draws.T, strict=True) if x.any())
+            return [f"{_signed(sign * x, prob)} {_lagged(signal, k)}" for k, x in present]
 
         main = terms(y, system.a[:, 1:], 1, -1.0)
         others = {}

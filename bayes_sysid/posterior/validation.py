@@ -1,7 +1,5 @@
 """How well a posterior accounts for a record."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -46,7 +44,7 @@ def _one_step(systems: SystemDraws, data: Data, horizons: Sequence[int]) -> Arra
         simulated = run.simulate(component, rng)
         predictions = [run.predict(component, horizon, simulated) for horizon in horizons]
         mean, scale = predictions[0]
-        nu = np.minimum(component.ensemble.tails(), _GAUSSIAN)[..., None]
+        nu = np.minimum(component.ensemble.nu, _GAUSSIAN)[:, None, None]
         z = (y[component.outputs] - mean) / scale
         log_density = -special.betaln(0.5, nu / 2) - np.log(np.sqrt(nu) * scale) - (nu + 1) / 2 * np.log1p(z**2 / nu)
         below = special.ndtr(z) if (nu == _GAUSSIAN).all() else special.stdtr(nu, z)
@@ -184,11 +182,11 @@ class Validation:
         fit = self._scores["simulation fit (%)"][output]
         return f"{name}: the simulation fit is {fit:.0f}%." if np.isfinite(fit) else f"{name}:"
 
-    def to_dataframe(self) -> pd.DataFrame:
+    def to_dataframe(self) -> "pd.DataFrame":
         """The scores, with a row for each output."""
         return pd.DataFrame(self._scores, index=pd.Index(self._channels.outputs, name="output"))
 
-    def plot(self) -> Figure:
+    def plot(self) -> "Figure":
         """For each output, the first of the `runs` over the measurements, and the residual correlations."""
         from bayes_sysid.plots.panels import plot_validation
 

@@ -6,7 +6,6 @@ from bayes_sysid.priors.defaults import A_STD, DECAY, NU, OFFSET_WIDTH, delay, n
 from bayes_sysid.priors.given import (
     Given,
     Hyperparameter,
-    Linked,
     check,
     describe,
     is_symbolic,

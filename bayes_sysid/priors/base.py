@@ -21,8 +21,7 @@ class Scope:
     name: str
     dims: tuple[str, ...]
     earlier: Values  # the parameters declared so far, and the fixed ones
-    hold: Callable[[str, Any], Any]
-    """Wraps a constant that depends on the data, so that a compiled model can be given another."""
+    hold: Callable[[str, Any], Any]  # wraps a constant that depends on the data, so a compiled model can take another
 
 
 class Prior(ABC):
@@ -125,10 +124,8 @@ class Normal(Density):
         centre, spread = (scope.hold(f"{scope.name}_{key}", value) for key, value in self.held().items())
         if self.upper == np.inf:
             return (pm.LogNormal if self.lower == 0 else pm.Normal)(scope.name, centre, spread, dims=scope.dims)
-        # PyMC gives this distribution no transform of its own.
-        share_of = partial(
-            pm.LogitNormal, mu=centre, sigma=spread, default_transform=pm.distributions.transforms.logodds
-        )
+        transform = pm.distributions.transforms.logodds  # PyMC gives this distribution none of its own
+        share_of = partial(pm.LogitNormal, mu=centre, sigma=spread, default_transform=transform)
         if (self.lower, self.upper) == (0, 1):
             return share_of(scope.name, dims=scope.dims)
         share = share_of(f"{scope.name}_share", dims=scope.dims)

@@ -74,31 +74,27 @@ def describe(given: Hyperparameter) -> str:
         return repr(given.tolist() if isinstance(given, np.ndarray | np.generic) else given)
     if not _is_distribution(given):
         return f"<{given.name or 'expression'}>"
-    from pymc.printing import str_for_dist
+    return str(pm.printing.str_for_dist(given)).removeprefix("<unknown> ~ ").strip()
 
-    return str(str_for_dist(given)).removeprefix("<unknown> ~ ").strip()
+
+def _is_random(variable: Any) -> bool:
+    return variable.owner is not None and isinstance(variable.owner.op, pm.logprob.abstract.MeasurableOp)
 
 
 def _is_distribution(variable: Any) -> bool:
-    from pymc.logprob.abstract import MeasurableOp
-
-    return variable.name is None and variable.owner is not None and isinstance(variable.owner.op, MeasurableOp)
+    return variable.name is None and _is_random(variable)
 
 
 def _belongs_to_model(variable: Any) -> bool:
-    from pymc.logprob.abstract import MeasurableOp
     from pytensor.graph.traversal import ancestors
 
-    named = (v for v in ancestors([variable]) if v.name and v.owner and isinstance(v.owner.op, MeasurableOp))
-    return not _is_distribution(variable) or next(named, None) is not None
+    return not _is_distribution(variable) or any(each.name and _is_random(each) for each in ancestors([variable]))
 
 
 def _register(distribution: Any, name: str, shape: tuple[int, ...], dims: tuple[str, ...] | None = None) -> Any:
-    from pymc.distributions.shape_utils import change_dist_size
-
-    # Registering changes a distribution in place, so each use gets a copy.
     batch = shape[: len(shape) - distribution.owner.op.ndim_supp]
-    return pm.modelcontext(None).register_rv(change_dist_size(distribution, batch), name, dims=dims)
+    copy = pm.distributions.shape_utils.change_dist_size(distribution, batch)  # registering changes it in place
+    return pm.modelcontext(None).register_rv(copy, name, dims=dims)
 
 
 def stand_in(given: Hyperparameter) -> Normal:

@@ -103,12 +103,12 @@ def on_settling(system: Ensemble, series: Series) -> list[Note]:
     response = np.abs(system.impulse(2 * length)[0] * series.input_scale[:, None]).sum(axis=(0, 1))
     if radius < 1 and not response[length:].sum() > _LEFT_OVER * response[:length].sum():
         return []
-    text = f"The response of {series.name!r} has not died out by the end of the record, so its gain is extrapolated."
+    text = f"The response of {series.name!r} has not died out by the end of the record"
     remedy = (
         "Log for longer. If the plant integrates, the early step response still holds, and its slope is the gain of a "
         "fit to bs.Data(u=u[1:], y=np.diff(y)) with noise=bs.noise.ARMA(nc=1)."
     )
-    return [Note("unsettled", text, remedy)]
+    return [Note("unsettled", f"{text}, so its gain is an extrapolation.", remedy)]
 
 
 def on_truncation(response: Array, covariance_root: Callable[[], Array], areas: Array, name: str) -> list[Note]:

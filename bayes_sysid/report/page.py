@@ -54,7 +54,7 @@ def write_report(
     page = jinja2.Template(template, **_JINJA).render(
         title=title or (f"{inputs} → {outputs}" if inputs else outputs),
         info=info,
-        method=summary.METHODS[info.method],
+        method=summary.method(info),
         channels=channels,
         files=", ".join(Path(file).name for file in files),  # type: ignore[arg-type]
         today=date.today().isoformat(),

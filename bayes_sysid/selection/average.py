@@ -103,6 +103,7 @@ def _rows(ranked: list[Candidate], shares: Array, unstable: Array) -> list[dict[
             rows.append(whole | own | {"description": repr(model), "model": model})
         if rest := cases[len(listed) :]:
             own = {"weight": float(share * sum(case.share for case in rest)), "log_evidence": None, "is_rest": True}
+            own["model"] = candidate.model.replace(**rest[0].arguments)  # type: ignore[assignment]
             rows.append(whole | own | {"description": f"{len(rest)} other cases of {candidate.model!r}"})
         rows += [] if cases else [whole]
     return sorted(rows, key=lambda row: (row.pop("is_rest", False), -row["weight"]))

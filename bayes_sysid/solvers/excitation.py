@@ -29,10 +29,6 @@ def excitation_order(u: Any, max_order: int = 50, tolerance: float = 1e-8) -> in
         The ratio of the smallest to the largest singular value at which the lagged inputs count as dependent.
         For a measured input, raise it above the relative size of the measurement noise.
 
-    Returns
-    -------
-    int
-
     Examples
     --------
     >>> t = np.arange(200)

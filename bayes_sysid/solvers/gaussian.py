@@ -213,8 +213,7 @@ class Solution:
             joined = np.hstack([joined, *others]) if stable else sum(others, joined)
         self._shared = _Step(joined, shared, self.differentiate, stable)
         left = self._shared.remainder
-        self.misfit = max(float((left**2).sum() if stable else left[0, 0]), 0.0)
-        """yᵀ (I + X K Xᵀ / σ²)⁻¹ y."""
+        self.misfit = max(float((left**2).sum() if stable else left[0, 0]), 0.0)  # yᵀ (I + X K Xᵀ / σ²)⁻¹ y
         log_determinant = self._shared.log_determinant + sum(step.log_determinant for step in self._local)
         deviance = log_determinant + self.misfit / self.std**2 + self.samples * math.log(2 * math.pi * self.std**2)
         self.log_evidence = -0.5 * float(deviance)

@@ -1,10 +1,8 @@
 """Draws of a linear system: the form in which every model family hands over what it has learnt."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -53,9 +51,12 @@ class Ensemble(Draws, ABC):
 
     input_scale: Array  # (inputs,): the size of the inputs' movements in the data
     free_level: bool  # whether each experiment has its own offset, so that a new one's is unknown
+    input_origin: Array
+    constant: Array = field(metadata=PER_DRAW)
+    nu: Array = field(metadata=PER_DRAW)  # (draws,): degrees of freedom of the innovations, infinite if Gaussian
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        return len(self.nu)
 
     @abstractmethod
     def impulse(self, length: int) -> Array: ...
@@ -69,10 +70,6 @@ class Ensemble(Draws, ABC):
 
     @abstractmethod
     def noise_spectrum(self, angles: Array) -> Array: ...
-
-    @abstractmethod
-    def tails(self) -> Array:
-        """(draws, outputs): degrees of freedom of the innovations, infinite if they are Gaussian."""
 
     @abstractmethod
     def simulate(self, inputs: Array, level: Array) -> Array:
@@ -139,7 +136,7 @@ class SystemDraws:
     def outputs(self) -> int:
         return 1 + max(int(component.outputs.max()) for component in self.components)
 
-    def take(self, rows: Array) -> SystemDraws:
+    def take(self, rows: Array) -> "SystemDraws":
         components = []
         for component in self.components:
             position = np.full(self.size, -1)
@@ -184,7 +181,7 @@ class SystemDraws:
         """The number of lags that hold nearly all of a typical response."""
         return self._first(_TYPICAL)._length_holding(self.memory, 0.99)
 
-    def _first(self, draws: int) -> SystemDraws:
+    def _first(self, draws: int) -> "SystemDraws":
         return self.take(np.arange(min(self.size, draws)))
 
     def _length_holding(self, length: int, share: float) -> int:

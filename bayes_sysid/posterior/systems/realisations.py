@@ -1,10 +1,8 @@
 """Draws of a state-space model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -25,7 +23,6 @@ class Realisations(Ensemble):
     """A `System` for each draw. It takes (u − input_origin) / input_scale, delayed by `shifts`, to
     (y − output_origin) / output_scale − constant, and its states are in units of `state_scale`."""
 
-    input_origin: Array
     output_origin: Array
     output_scale: Array
     state_scale: Array
@@ -37,11 +34,6 @@ class Realisations(Ensemble):
     k: Array = field(metadata=PER_DRAW)
     q: Array = field(metadata=PER_DRAW)
     root: Array = field(metadata=PER_DRAW)
-    constant: Array = field(metadata=PER_DRAW)
-    nu: Array = field(metadata=PER_DRAW)
-
-    def __len__(self) -> int:
-        return len(self.f)
 
     @property
     def _system(self) -> System:
@@ -90,9 +82,6 @@ class Realisations(Ensemble):
     def noise_spectrum(self, angles: Array) -> Array:
         powers = [(np.abs(self._on_circle(*self._sources, angle)) ** 2).sum(axis=2) for angle in angles]
         return np.stack(powers, axis=-1) * self.output_scale[:, None] ** 2
-
-    def tails(self) -> Array:
-        return np.tile(self.nu[:, None], len(self.output_scale))
 
     def offset(self) -> Array:
         """(draws, outputs): the output in equilibrium with zero input."""
@@ -162,7 +151,7 @@ class Realisations(Ensemble):
     def reach(self) -> int:
         return int(self.shifts.max(initial=0)) + self.f.shape[1] + 1
 
-    def central(self) -> Realisations:
+    def central(self) -> Self:
         return self.averaged(*System._fields, "constant", "nu")
 
     def matrices(self) -> dict[str, Array]:

@@ -1,10 +1,8 @@
 """Draws of a transfer-function model with one output."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -74,19 +72,13 @@ class Transfer(Ensemble):
     Several branches may share an input. One whose numerator is zero in some draw is absent from that draw.
     """
 
-    input_origin: Array
     output_origin: float
     output_scale: float
     branches: tuple[Branch, ...] = field(metadata=PER_DRAW)
     a: Array = field(metadata=PER_DRAW)
     c: Array = field(metadata=PER_DRAW)
     d: Array = field(metadata=PER_DRAW)
-    constant: Array = field(metadata=PER_DRAW)
     noise_std: Array = field(metadata=PER_DRAW)
-    nu: Array = field(metadata=PER_DRAW)
-
-    def __len__(self) -> int:
-        return len(self.constant)
 
     def _by_input(self, parts: list[Array], shape: tuple[int, ...]) -> Array:
         out = np.zeros((len(self), 1, len(self.input_origin), *shape), np.result_type(float, *parts))
@@ -108,9 +100,6 @@ class Transfer(Ensemble):
     def noise_spectrum(self, angles: Array) -> Array:
         shape = on_circle(self.c, angles) / on_circle(multiply(self.a, self.d), angles)
         return np.abs(self.noise_std[:, None] * shape)[:, None] ** 2
-
-    def tails(self) -> Array:
-        return self.nu[:, None]
 
     def _settled_drive(self, level: Array) -> Array:
         return self.constant + sum(b.gain() * (level - self.input_origin)[b.input] for b in self.branches)
@@ -196,7 +185,7 @@ class Transfer(Ensemble):
         return numerator, denominator
 
     def zeros(self) -> Array:
-        if max((branch.length for branch in self.branches), default=0) > _ZEROS:
+        if any(branch.length > _ZEROS for branch in self.branches):
             raise ValueError(
                 f"A response of over {_ZEROS} coefficients has too many zeros to find. Fit a parametric model."
             )
@@ -219,12 +208,12 @@ class Transfer(Ensemble):
     def reach(self) -> int:
         return max((int(branch.delay.max()) + branch.length for branch in self.branches), default=0)
 
-    def at_likeliest_delay(self) -> Transfer:
+    def at_likeliest_delay(self) -> Self:
         delays = np.column_stack([np.zeros(len(self)), self.delays()[:, 0]])
         _, group, counts = np.unique(delays, axis=0, return_inverse=True, return_counts=True)
         return self.take(np.flatnonzero(group == counts.argmax()))
 
-    def central(self) -> Transfer | None:
+    def central(self) -> Self | None:
         if len(self) == 1:
             return self
         if len(self.branches) > len(self.input_origin):  # modes can swap places
@@ -236,8 +225,9 @@ class Transfer(Ensemble):
     def coefficients(self) -> dict[str, Any]:
         fractions = [self._fraction(index) for index in range(len(self.input_origin))]
         delays = self.delays()[0, 0]
-        numerators = [np.append(np.zeros(delay), b[0]) for delay, (b, _) in zip(delays, fractions, strict=True)]
-        return {"A": self.a[0], "B": numerators, "F": [f[0] for _, f in fractions], "C": self.c[0], "D": self.d[0]}
+        numerators = [np.append(np.zeros(delay), _unpadded(b)) for delay, (b, _) in zip(delays, fractions, strict=True)]
+        noise = {"C": _unpadded(self.c), "D": _unpadded(self.d)}
+        return {"A": self.a[0], "B": numerators, "F": [_unpadded(f) for _, f in fractions]} | noise
 
     def realisation(self) -> tuple[Array, Array, Array, Array]:
         inputs = np.eye(len(self.input_origin))
@@ -251,6 +241,11 @@ class Transfer(Ensemble):
         joined = block_diag(*f, f_a)
         joined[len(joined) - len(f_a) :, : len(joined) - len(f_a)] = b_a @ np.hstack(c)
         return joined, np.vstack([*b, b_a @ np.sum(d, axis=0)]), np.hstack([*c, c_a]), np.sum(d, axis=0)
+
+
+def _unpadded(polynomials: Array) -> Array:
+    """The first, without the zeros that bring it to the order of other draws."""
+    return polynomials[0, : 1 + np.flatnonzero(polynomials[0]).max(initial=0)]
 
 
 def _over(signals: Array, denominators: Array) -> Array:

@@ -12,12 +12,13 @@ import numpy as np
 
 from bayes_sysid import noise, priors
 from bayes_sysid.data.series import Series
+from bayes_sysid.inference import tempering
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.importance import log_sum, normalised, resample
 from bayes_sysid.inference.integral import Case, Drawn, Integral, Point
 from bayes_sysid.inference.problem import Alternative
 from bayes_sysid.inference.reweighting import Reweighting
-from bayes_sysid.inference.tempering import CHAINS, Annealed, collect
+from bayes_sysid.inference.tempering import Annealed
 from bayes_sysid.posterior.contents import DRAWS, Table
 from bayes_sysid.posterior.export import most_typical
 from bayes_sysid.posterior.systems.ensemble import Component
@@ -50,7 +51,7 @@ class Run(NamedTuple):
     def of(
         problem: ModalChains, annealed: Annealed, given: Any, log_prior: float, tails: Reweighting | None = None
     ) -> Run:
-        draws, log_evidence, error = collect(problem, annealed, DRAWS)
+        draws, log_evidence, error = tempering.collect(problem, annealed, DRAWS)
         log_evidence += (tails.correction if tails else 0.0) - problem.samples * np.log(problem.series.output_scale)
         return Run(problem, given, tails, _joined(draws), log_prior, log_evidence, error)
 
@@ -92,7 +93,7 @@ class ModalIntegral(Integral):
 
         leading = self.systems.take(np.arange(DRAWS))
         watched = np.vstack([leading.frequency(np.zeros(1))[:, 0, :, 0].real.T, leading.noise_std])
-        r_hats = [array_stats.rhat(draws.reshape(CHAINS, -1)) for draws in watched if np.ptp(draws)]
+        r_hats = [array_stats.rhat(draws.reshape(tempering.CHAINS, -1)) for draws in watched if np.ptp(draws)]
         figures = {"modal_r_hat": max(r_hats, default=1.0), "evidence_error": self.evidence_error}
         return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
 

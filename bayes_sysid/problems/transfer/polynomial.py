@@ -29,6 +29,7 @@ _TRIAL_ORDER = 2  # at which the delays are first looked for
 _KERNEL_ORDER = 30  # of an open order that a kernel regularises
 _PILOT_ORDER = 10  # of the regression that tells A's gain
 _FEW_STARTS = 2  # where a neighbouring optimum is known
+_LUCK = 2  # standard deviations of the χ² that a free past takes up; else a long delay can win by chance alone
 _DELAYS = 8  # that are integrated
 
 
@@ -81,7 +82,8 @@ class PolynomialFamily(TransferFamily):
         run = optima(structure, objective, known, starts, quick=starts < STARTS)[0]
         deviance = series.samples * np.log(objective.variance(run.loss) + (noise.FLOOR * series.output_scale) ** 2)
         penalty = objective.size * (np.log(series.samples) - 1)  # the unbiased variance has charged one already
-        return _Optimum(deviance, deviance + penalty, objective.unpack(run.parameters))
+        luck = _LUCK * np.sqrt(2 * objective.local_rank)
+        return _Optimum(deviance + luck, deviance + penalty, objective.unpack(run.parameters))
 
     def bic(self, series: Series) -> float:
         """Up to a constant, from a quick search, for a model whose orders are all given."""

@@ -5,20 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_sysid.priors.modes import PACE_SPREAD, PAIR, SCATTER, SIZE_SPREAD, TYPICAL, draw_pole, log_normal, log_pole
-from bayes_sysid.solvers.modal.likelihood import (
-    INPUT,
-    MODE,
-    NOISE,
-    Record,
-    State,
-    Work,
-    assign,
-    draw_amplitudes,
-    noise_std,
-    place,
-    prepare,
-    solve,
-)
+from bayes_sysid.solvers.modal import likelihood
+from bayes_sysid.solvers.modal.likelihood import Record, State, Work, assign, noise_std, place, prepare, solve
 from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
 
@@ -118,13 +106,13 @@ def _pick(probabilities: Array, uniform: float) -> int:
 
 def draw_state(record: Record, beliefs: Beliefs, rng: np.random.Generator) -> State:
     """From the prior."""
-    inputs = np.zeros(len(record.inputs), INPUT)
+    inputs = np.zeros(len(record.inputs), likelihood.INPUT)
     inputs["delay"] = [_pick(own, rng.random()) for own in beliefs.delays]
     inputs["pace"] = rng.normal(0, PACE_SPREAD, len(inputs))
     inputs["energy"] = rng.normal(*beliefs.energy, len(inputs))
     slots = len(inputs) * (beliefs.counts.shape[1] - 1) + 1
     d, c = (rng.normal(0, beliefs.reflection, len(orders) - 1) for orders in (beliefs.d_orders, beliefs.c_orders))
-    state = State(np.zeros(slots, MODE), inputs, np.zeros(1, NOISE), d, c)
+    state = State(np.zeros(slots, likelihood.MODE), inputs, np.zeros(1, likelihood.NOISE), d, c)
     masses = np.cumsum(np.exp(beliefs.log_std_density) * np.gradient(beliefs.log_stds))
     state.noise["log_std"] = np.interp(rng.random() * masses[-1], masses, beliefs.log_stds)
     state.noise["transient"] = rng.normal(*beliefs.transient) - np.log(noise_std(record, state))
@@ -239,9 +227,8 @@ def _change_order(logits: Array, order: int, change: int, width: float, wide: fl
     last = order - 1 if change > 0 else order
     if change > 0:
         logits[last] = (near if rng.random() < 0.5 else wide) * rng.standard_normal()
-    return -change * (
-        np.logaddexp(log_normal(logits[last], 0.0, near), log_normal(logits[last], 0.0, wide)) - np.log(2)
-    )
+    either = np.logaddexp(log_normal(logits[last], 0.0, near), log_normal(logits[last], 0.0, wide))
+    return -change * (either - np.log(2))
 
 
 @jit
@@ -278,5 +265,5 @@ def advance(
         if (step + 1) * len(kept.noise) // steps > row:
             target = State(kept.modes[row], kept.inputs[row], kept.noise[row], kept.d[row], kept.c[row])
             assign(target, state)
-            draw_amplitudes(record, target, work, rng)
+            likelihood.draw_amplitudes(record, target, work, rng)
     return work

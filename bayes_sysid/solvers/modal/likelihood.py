@@ -136,12 +136,6 @@ def _head(state: State) -> int:
 
 
 @jit
-def _responses(record: Record) -> int:
-    """Of each mode: the driven one, and the free one if some past is unknown."""
-    return 1 if record.settled.all() else 2
-
-
-@jit
 def prepare(record: Record, state: State) -> Work:
     """All the rows and products of a state."""
     samples = len(record.y)
@@ -165,9 +159,7 @@ def prepare(record: Record, state: State) -> Work:
     rows = np.empty((count, samples))
     grams = np.empty((len(record.settled), count, count))
     lengths = np.empty((len(record.settled), count), np.int64)
-    work = Work(
-        rows, grams, lengths, d.reshape((1, -1)), feedback.reshape((1, samples, len(d))), scale, log_determinant
-    )
+    work = Work(rows, grams, lengths, d[None], feedback[None], scale, log_determinant)
     for t in range(samples):
         rows[-2, t] = 1.0
         rows[-1, t] = record.y[t]
@@ -216,7 +208,7 @@ def place(record: Record, state: State, work: Work, slot: int, slots: int) -> No
     angle = np.pi * share(mode.angle) if mode.order == 2 else 0.0
     pole = share(mode.radius) * complex(np.cos(angle), np.sin(angle))
     head = _head(state)
-    span = _PARTS * _responses(record)
+    span = _PARTS if record.settled.all() else _ROWS  # the free response is needed only if some past is unknown
     for e in range(len(record.settled)):
         rows = work.rows[_ROWS * slot : _ROWS * (slot + 1), record.bounds[e] : record.bounds[e + 1]]
         u = record.inputs[mode.input, record.bounds[e] : record.bounds[e + 1]]
@@ -262,7 +254,7 @@ def _active(record: Record, state: State) -> tuple[Array, Array, int]:
             rows[count] = size - 2
             variances[count] = record.offset_variance
             count += 1
-        for slot in range(len(state.modes) if is_shared or _responses(record) == 2 else 0):
+        for slot in range(len(state.modes) if is_shared or not record.settled.all() else 0):
             mode = state.modes[slot]
             for part in range(mode.order):
                 rows[count] = _ROWS * slot + part + (0 if is_shared else _PARTS)

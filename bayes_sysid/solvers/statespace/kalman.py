@@ -16,6 +16,8 @@ from bayes_sysid.support.compiled import jit
 _CONVERGED = 1e-12  # the relative change of the covariance over one step
 _DIED_OUT = 1e-18  # of a state's peak: the rest of its response is lost to rounding
 
+type Run = tuple[Array, Array]  # the innovations and the predicted states
+
 
 class Matrices(NamedTuple):
     move: Array
@@ -174,9 +176,8 @@ def gains_adjoint(
 
 
 @jit
-def innovations(matrices: Matrices, forward: Gains, start: Array, u: Array, y: Array) -> tuple[Array, Array]:
-    """The innovations and the predicted states. `u` and `y` are zero after their ends, and the results stop once
-    nothing is left of them.
+def innovations(matrices: Matrices, forward: Gains, start: Array, u: Array, y: Array) -> Run:
+    """`u` and `y` are zero after their ends, and the results stop once nothing is left of them.
 
     z = (x, 0);  for each row h of sense,  error = y − d u − h · z,  z += g error;  x′ = move z + b u.
     """
@@ -219,13 +220,7 @@ def innovations(matrices: Matrices, forward: Gains, start: Array, u: Array, y: A
 
 @jit
 def innovations_adjoint(
-    matrices: Matrices,
-    forward: Gains,
-    u: Array,
-    run: tuple[Array, Array],
-    errors_bar: Array,
-    bar: Matrices,
-    gain_bar: Array,
+    matrices: Matrices, forward: Gains, u: Array, run: Run, errors_bar: Array, bar: Matrices, gain_bar: Array
 ) -> Array:
     """Adds to `bar` and `gain_bar`, turns `errors_bar` into y's, and returns the start's. With later = x̄′,
 
@@ -236,7 +231,6 @@ def innovations_adjoint(
     move_bar, sense_bar, b_bar, d_bar = bar
     steps, gain, _, _ = forward
     errors, states = run
-    outputs = len(sense)
     order, size = move.shape
     later = np.zeros(order)
     z = np.empty(size)
@@ -247,7 +241,7 @@ def innovations_adjoint(
         for j in range(size):
             value = states[t, j] if j < order else 0.0
             pull = 0.0
-            for i in range(outputs):
+            for i in range(len(sense)):
                 value += gain[s, i, j] * errors[t, i]
             for i in range(order):
                 pull += move[i, j] * later[i]
@@ -257,7 +251,7 @@ def innovations_adjoint(
         for i in range(order):
             for j in range(inputs):
                 b_bar[i, j] += later[i] * u[t, j]
-        for i in range(outputs - 1, -1, -1):
+        for i in range(len(sense) - 1, -1, -1):
             pull = errors_bar[t, i]
             error = errors[t, i]
             for j in range(size):

@@ -4,8 +4,6 @@ Those enter as regressors that pass through the same filter as the data, each wi
 covariance then holds noise alone, so it converges, and it loses no digits to a wide prior when the noise is tiny.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -65,7 +63,7 @@ def _triangle(rows: Array, ridge: int) -> Array:
 class _Pass:
     """The filter over one experiment. Its columns are the past, then the offsets, then the data."""
 
-    def __init__(self, whole: Filtered, experiment: Experiment, variances: Array) -> None:
+    def __init__(self, whole: "Filtered", experiment: Experiment, variances: Array) -> None:
         system = whole.system
         unknowns = whole.unknowns
         samples, outputs = experiment.y.shape
@@ -124,16 +122,14 @@ class Filtered:
     share: bool = True
 
     def __post_init__(self) -> None:
-        system = self.system
-        self.matrices = matrices_of(system)
-        source = system.disturbance()
-        self._stationary = stationary(system.f, source) if source.any() else None
-        self.initial = np.zeros(system.f.shape) if self._stationary is None else self._stationary
+        self.matrices = matrices_of(self.system)
+        source = self.system.disturbance()
+        self._stationary = stationary(self.system.f, source) if source.any() else None
+        self.initial = np.zeros_like(source) if self._stationary is None else self._stationary
         self.passes = [_Pass(self, each, 1 / self.weights[each.rows]) for each in self.experiments]
         left = np.concatenate([each.triangle[each.local :, each.local :] for each in self.passes])
         self._shared = _triangle(left.T, left.shape[1] - 1)
-        self.deviance = float(self._shared[-1, -1] ** 2)
-        """-2 log likelihood."""
+        self.deviance = float(self._shared[-1, -1] ** 2)  # -2 log likelihood
         for each in self.passes:
             self.deviance += each.log_determinant + np.log(2 * np.pi) * each.counts.sum()
         if not self.unknowns.concentrated:
@@ -207,13 +203,13 @@ class Filtered:
         A steady start = (I − f)⁻¹ b level adds pull startᵀ to f̄ and pull levelᵀ to b̄, for pull = (I − f)⁻ᵀ start_bar.
         The initial P = f P fᵀ + source has source_bar = fᵀ source_bar f + P̄, and adds 2 source_bar f P to f̄.
         """
-        system = self.system
-        order = len(system.f)
-        f_bar, b_bar, _, _, k_bar, q_bar, root_bar = total = System(*(np.zeros(matrix.shape) for matrix in system))
+        f, _, c, _, k, q, root = self.system
+        order = len(f)
         bar = kalman.Matrices(*(np.zeros(matrix.shape) for matrix in self.matrices))
+        f_bar, k_bar = np.hsplit(bar.move, [order])  # views, which gather what `kalman` adds too
+        q_bar, root_bar, initial_bar = (np.zeros(matrix.shape) for matrix in (q, root, f))
         transient_bar = 0.0
-        level_bar = np.zeros(len(system.c))
-        initial_bar = np.zeros(system.f.shape)
+        level_bar = np.zeros(len(c))
         weights_bar = []
         for each, moment in zip(self.passes, self._moments, strict=True):
             moment = moment[:, -1:] if self.unknowns.concentrated else moment
@@ -228,7 +224,7 @@ class Filtered:
             squares = each.by_step(np.einsum("it,it->t", mixed, mixed).reshape(each.scale.shape))
             spread_bar = (squares - each.counts) / each.gains.spread / 2
             own_q, own_root, own_initial, variances_bar = kalman.gains_adjoint(
-                self.matrices, np.ascontiguousarray(system.root), each.variances, each.gains, bar, gain_bar, spread_bar
+                self.matrices, np.ascontiguousarray(root), each.variances, each.gains, bar, gain_bar, spread_bar
             )
             q_bar += own_q
             root_bar += own_root
@@ -237,17 +233,15 @@ class Filtered:
             transient_bar += sum(starts_bar[index][index] for index in range(each.transients))
             level_bar -= errors_bar[-1].sum(axis=0)
             if each.steady:
-                pull = np.linalg.solve(np.eye(order) - system.f.T, starts_bar[-1])
+                pull = np.linalg.solve(np.eye(order) - f.T, starts_bar[-1])
                 f_bar += np.outer(pull, each.columns[-1].start)
-                b_bar += np.outer(pull, each.experiment.level)
-        if self._stationary is not None and (source_bar := stationary(system.f.T, initial_bar)) is not None:
-            f_bar += 2 * source_bar @ system.f @ self._stationary
+                bar.b[:] += np.outer(pull, each.experiment.level)
+        if self._stationary is not None and (source_bar := stationary(f.T, initial_bar)) is not None:
+            f_bar += 2 * source_bar @ f @ self._stationary
             q_bar += source_bar
-            k_bar += 2 * source_bar @ system.k @ system.root @ system.root.T
-            root_bar += 2 * system.k.T @ source_bar @ system.k @ system.root
-        f_bar += bar.move[:, :order]
-        k_bar += bar.move[:, order:]
-        total = total._replace(b=b_bar + bar.b, c=bar.sense[:, :order], d=bar.d)
+            k_bar += 2 * source_bar @ k @ root @ root.T
+            root_bar += 2 * k.T @ source_bar @ k @ root
+        total = System(f_bar, bar.b, bar.sense[:, :order], bar.d, k_bar, q_bar, root_bar)
         return Gradient(total, transient_bar, level_bar, np.concatenate(weights_bar))
 
     def leave_one_out(self) -> Array:

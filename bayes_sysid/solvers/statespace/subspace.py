@@ -97,9 +97,7 @@ class LagRegression:
         times = self._times
         rows = [np.ones((1, len(times))), *(self._y[:, times - lag] for lag in range(1, self._order + 1))]
         for u, level, own in zip(self._u, self._levels, lags, strict=True):
-            rows += [
-                np.where(self._age[times] >= lag, u[np.maximum(times - lag, 0)], level[times])[None] for lag in own
-            ]
+            rows += [np.where(self._age[times] >= k, u[np.maximum(times - k, 0)], level[times])[None] for k in own]
         if len(times) <= sum(map(len, rows)) + len(self._y):
             return 0.0
         regressors, targets = np.split(compress(np.vstack([*rows, self._y[:, times]])), [-len(self._y)])

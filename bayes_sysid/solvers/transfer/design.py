@@ -17,8 +17,7 @@ from bayes_sysid.support import Array
 class Source(Enum):
     OUTPUT = auto()  # minus y, which makes A linear too
     CONSTANT = auto()
-    LEVEL = auto()
-    """A constant in y itself and not in its equation: the plant had settled there before the first sample."""
+    LEVEL = auto()  # a constant in y itself and not in its equation: the plant had settled there before the start
     PAST = auto()  # a pulse at the start of each experiment whose past is unknown
     NOISE = auto()  # a pulse at the start of every experiment, for the noise's initial state. It bypasses D
 
@@ -34,8 +33,7 @@ class Term:
     source: int | Source  # an input's index, or a `Source`
     lags: Array
     denominator: int | None = None
-    nested: bool = False
-    """Whether the prior is on the steps between consecutive coefficients, the last of which steps down to zero."""
+    nested: bool = False  # whether the prior is on the steps between coefficients, the last of which is down to zero
 
 
 @dataclass(frozen=True, eq=False)

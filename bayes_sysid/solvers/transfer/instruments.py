@@ -75,8 +75,7 @@ class Equation:
         coefficients, weights, errors = self._solve(instruments, prefilter)
         whitener, white = self._autoregression(errors)
         # The sandwich for coloured errors: their white source meets the weights, filtered backwards.
-        bounds = self.series.bounds
-        through = filtered(weights[:, ::-1], None, whitener, bounds[-1] - bounds[::-1])
+        through = filtered(weights[:, ::-1], None, whitener, len(self.series) - self.series.bounds[::-1])
         freedom = max(np.count_nonzero(~np.isnan(white)) - len(weights) - len(whitener) + 1, 1)
         root = np.sqrt(np.nansum(white**2) / freedom) * compress(through)
         return Instrumented(coefficients, root, np.convolve(prefilter, whitener), white)

@@ -145,16 +145,15 @@ class Marginal:
         weights = (np.concatenate([-solution.local_mean(e), -mean, [1.0]]) for e in range(len(self.series.spans)))
         return np.concatenate([own @ white[:, span] for own, span in zip(weights, self.series.spans, strict=True)])
 
-    def _projected(self, at: Arguments) -> tuple[Whitener, Array]:
+    def _projected(self, white: Array, at: Arguments) -> Array:
         """Rows whose last is minus the white residual over σ, and whose others' squares add up to the leverages."""
-        _, whitener, _, white = self._pass(at)
         blocks = [white[:, span] for span in self.series.spans]
         solution = self._solve(blocks, at, differentiate=False, reduced=False)
-        return whitener, np.hstack([solution.moment(e).T @ block for e, block in enumerate(blocks)])
+        return np.hstack([solution.moment(e).T @ block for e, block in enumerate(blocks)])
 
     def leverages(self, at: Arguments) -> Array:
         """The variance of each white fitted value, over σ²."""
-        _, projected = self._projected(at)
+        projected = self._projected(self._pass(at)[-1], at)
         return np.einsum("it,it->t", projected[:-1], projected[:-1])
 
     def leave_one_out(self, at: Arguments, shared: Array | None = None) -> Array:
@@ -162,10 +161,10 @@ class Marginal:
 
         It has one row, or one for each row of `shared` coefficients, which are then taken as known.
         """
-        whitener, projected = self._projected(at if shared is None else replace(at, shared=0 * at.shared, mean=None))
+        _, whitener, _, white = self._pass(at)
+        projected = self._projected(white, at if shared is None else replace(at, shared=0 * at.shared, mean=None))
         explained, errors = np.split(projected, [-1])
         if shared is not None:
-            *_, white = self._pass(at)
             errors = (white[-1] - self.design.to_steps(shared.T).T @ white[self._shared]) / at.std
             for span in self.series.spans:
                 errors[:, span] -= errors[:, span] @ explained[:, span].T @ explained[:, span]
@@ -189,9 +188,7 @@ def replicate(marginal: Marginal, at: Arguments, lagged_output: slice | None, rn
     rows = marginal.rows(at)[:-1]
 
     def combined(chosen: Array) -> Array:
-        return np.hstack(
-            [own[chosen] @ rows[chosen, span] for own, span in zip(coefficients, series.spans, strict=True)]
-        )
+        return np.hstack([coefficients[e][chosen] @ rows[chosen, span] for e, span in enumerate(series.spans)])
 
     weights = series.weights if at.weights is None else at.weights
     shocks = at.std * rng.standard_normal(len(series)) / np.sqrt(1.0 if weights is None else weights)

@@ -122,11 +122,9 @@ class PredictionErrors:
     def prefiltered(self, rows: Array, transposed: bool = False) -> Array:
         if self.prefilter is None:
             return rows
-
         order = slice(None, None, -1 if transposed else 1)
-        return np.hstack(
-            [scipy.signal.lfilter(*self.prefilter, rows[:, span][:, order])[:, order] for span in self.series.spans]
-        )
+        parts = (rows[:, span][:, order] for span in self.series.spans)
+        return np.hstack([scipy.signal.lfilter(*self.prefilter, part)[:, order] for part in parts])
 
     def _project(self, rows: Array, white: Array) -> Array:
         """Take out of `rows` what the local regressors explain."""
@@ -208,15 +206,14 @@ class PredictionErrors:
         """The share of each error that the fit has taken up."""
         found = self.errors(parameters)
         assert found is not None
-        local = found[1].white[: self.design.local_size]
+        _, state = found
 
-        def diagonal(rows: Array) -> Any:
-            return (
-                (orth(rows.T / np.maximum(np.linalg.norm(rows, axis=1), TINY)) ** 2).sum(axis=1) if rows.size else 0.0
-            )
+        def diagonal(rows: Array) -> Array:
+            scaled = rows.T / np.maximum(np.linalg.norm(rows, axis=1), TINY)
+            return (orth(scaled) ** 2).sum(axis=1) if rows.size else np.zeros(len(scaled))
 
-        own = [np.zeros(span.stop - span.start) + diagonal(local[:, span]) for span in self.series.spans]
-        return np.concatenate(own) + diagonal(self.sensitivities(parameters, found[1]))
+        own = [diagonal(state.white[: self.design.local_size, span]) for span in self.series.spans]
+        return np.concatenate(own) + diagonal(self.sensitivities(parameters, state))
 
 
 def least_squares(objective: PredictionErrors) -> tuple[Array, Array, float, float]:

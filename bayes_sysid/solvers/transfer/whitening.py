@@ -18,6 +18,7 @@ from bayes_sysid.support.compiled import jit
 
 _DOUBLINGS = 10  # the noise began 1024 samples ago, so that an integrator has a covariance too
 _CERTAIN = 1e-15  # a state's variance, over the noise's, that is lost to rounding
+_AT_REST = np.empty((0, 0)), np.empty(0)  # for `gains`: no initial covariance, and no added noise
 
 
 class Gains(NamedTuple):
@@ -183,14 +184,10 @@ class Whitener:
         self.spreads = None if weights is None else 1 / weights
         self._variances = np.ones(len(series)) if self.spreads is None else self.spreads
         if self.order and series.has_gaps:
-            at_rest = np.empty((0, 0))
-            self._gains = gains(
-                self._a, self._c, series.observed, self._variances, series.bounds, at_rest, np.empty(0), keep
-            )
+            self._gains = gains(self._a, self._c, series.observed, self._variances, series.bounds, *_AT_REST, keep)
             self.feedback, self.spreads, _ = self._gains
         self.scale: Array | None = None if series.samples == len(series) else series.scored.astype(float)
-        self.log_determinant = 0.0
-        """Of the noise's covariance."""
+        self.log_determinant = 0.0  # of the noise's covariance
         if self.spreads is not None:
             self.scale = np.where(series.scored, self.spreads**-0.5, 0.0)
             self.log_determinant = float(np.log(self.spreads[series.scored]).sum())
