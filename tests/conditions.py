@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy import linalg, signal, special
+from scipy import linalg, signal, special, stats
 
 import bayes_sysid as bs
 from bayes_sysid.noise import ARMA, Drift, Known, StudentT, White
@@ -94,6 +94,18 @@ FAMILIES = {
 
 def conditions_of(family):
     return RECORDS if FAMILIES[family][1] else RECORDS | NOISES
+
+
+def assert_nominal(shares, prob=0.9):
+    """The mean of the records' shares lies within the Monte Carlo error of `prob`, but for three chances in 1000.
+
+    The lags of one record miss together, so that its share varies as that of about 2.5 independent trials (a standard
+    deviation of 0.19). The mean is skewed, and is taken as a beta variable: for 48 records, from 0.80 to 0.96.
+    The records' own scatter would not serve, since it grows as a band gets worse.
+    """
+    size = 2.5 * len(shares) - 1
+    low, high = stats.beta.interval(0.997, prob * size, (1 - prob) * size)
+    assert low <= np.mean(shares) <= high
 
 
 def held(family, condition, seed, infer=bs.Model.fit):

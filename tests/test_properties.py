@@ -2,14 +2,16 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from scipy import signal
 
 import bayes_sysid as bs
+from tests.plants import record
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning", "error::RuntimeWarning")
 
+GOOD = record(samples=60)
 INPUTS = {
     "white": lambda rng, n: rng.normal(size=n),
     "step": lambda rng, n: 1.0 * (np.arange(n) >= n // 3),
@@ -35,6 +37,7 @@ FITS = {
     "OE": bs.OE(nb=1, nf=1, nk=1).fit,
     "ARMAX, pem": lambda data: bs.ARMAX(na=2, nb=2, nc=1).fit(data, "pem"),
     "BJ, pem": lambda data: bs.BJ(nb=2, nc=1, nd=1, nf=2, nk=0, offset=False).fit(data, "pem"),
+    "Modes": bs.Modes().fit,
     "identify": bs.identify,
 }
 
@@ -57,22 +60,29 @@ def records(draw):
 
 @pytest.mark.parametrize("name", FITS)
 def test_a_finite_result_or_a_clear_error(name):
+    """A record that is plainly good must give a result, and so must a fair part of the awkward ones."""
+    outcomes = []
+
     @settings(
-        max_examples=8 if name == "identify" else 20,
+        max_examples=8 if name in ("Modes", "identify") else 20,
         derandomize=True,
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
     )
+    @example(GOOD)
     @given(records())
     def check(data):
         try:
             post = FITS[name](data)
         except bs.DataError as error:
-            assert len(str(error)) > 30
+            assert len(str(error)) > 30 and data is not GOOD, error
+            outcomes.append(False)
             return
+        outcomes.append(True)
         for response in (post.impulse(10), post.gain(), post.predict(data)):
             assert np.isfinite([response.mean, *response.interval()]).all()
         assert post.log_evidence is None or np.isfinite(post.log_evidence)
 
     check()
+    assert sum(outcomes) > len(outcomes) / 4

@@ -175,6 +175,11 @@ def test_only_the_remedy_of_a_known_kind_changes():
     assert for_the_shell(bs.DataWarning(note)) == f"{plain} Choose one with --sheet."
 
 
+def test_a_warning_of_the_fit_names_options(run):
+    err = run(RIG + " --model fir --nb 5 --nk 2 --no-figure")[2]
+    assert any("cut short" in line and "Raise --nb" in line for line in err) and "bs." not in "".join(err)
+
+
 def test_the_verdict_names_options(run):
     line = RIG + " --model fir --nb 2 --nk 2 --method pem --no-figure --json"
     verdict = strict(run(line)[1])["validation"]["verdict"]

@@ -93,6 +93,7 @@ def test_cross_validation_against_refits(folds, reference):
     assert model.fit(DATA, method=bs.CV(folds=folds)).criteria["cv"] <= post.criteria["cv"]
 
 
+@pytest.mark.coverage
 def test_bands_are_calibrated_on_systems_from_the_prior():
     rng, held = np.random.default_rng(0), []
     for _ in range(120):

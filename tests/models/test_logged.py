@@ -1,5 +1,6 @@
 """Records as they are really logged: each family copes with them, and contradictions are reported."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -7,10 +8,9 @@ import pytest
 from scipy import signal
 
 import bayes_sysid as bs
-from bayes_sysid.data.past import find_tones
 from bayes_sysid.noise import ARMA, StudentT, White
 from tests.conditions import disturbed, outliers, running, step_test
-from tests.plants import GAIN, B, F, impulse, inside, record
+from tests.plants import GAIN, B, F, impulse, inside, lagged, record
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
 
@@ -102,17 +102,6 @@ def test_a_warm_up_under_a_sine_shows_how_slow_the_plant_is():
     assert inside(post.gain(), 0.01 / 0.015, 0.95) and post.validate(data).simulation_fit > 80
 
 
-@pytest.mark.parametrize(("samples", "scale"), [(150, 1.0), (3000, 1e-12), (200_000, 1e12)])
-def test_sines_are_continued_and_other_inputs_are_not(samples, scale):
-    def sines(time):
-        return scale * (7 + np.sin(40 * time / samples + 1) + 0.3 * np.cos(95 * time / samples))
-
-    time, rng = np.arange(samples), np.random.default_rng(0)
-    np.testing.assert_allclose(find_tones(sines(time)).at(-time), sines(-time), rtol=1e-4)
-    for u in (rng.normal(size=samples), np.cumsum(rng.normal(size=samples)), time > samples / 3, time, 0 * time):
-        assert find_tones(scale * u) is None
-
-
 def closed_loop():
     rng, (u, y) = np.random.default_rng(0), np.zeros((2, 600))
     for t in range(1, 600):
@@ -163,6 +152,7 @@ def test_an_early_spike_is_not_explained_by_a_long_delay(family, sample, value):
     assert float(post.gain().median) == pytest.approx(GAIN, rel=0.1)
 
 
+@pytest.mark.coverage
 def test_nuts_with_outliers_and_gaps():
     data = running(0, samples=80, gaps=0.1)
     spiked = bs.Data(u=data.u, y=data.y + 30.0 * (np.arange(80) == np.flatnonzero(data.y > 0)[40]))
@@ -186,24 +176,30 @@ def collinear():
 
 
 @pytest.mark.parametrize(
-    ("model", "data", "words"),
+    ("model", "data", "kind", "words"),
     [
-        (bs.FIR(nk=1), closed_loop(), "feedback.*bs.ARMAX"),
-        (bs.ARX(na=2, nb=2), controlled(), "feedback.*rule out lag 0"),
-        (bs.OE(nb=2, nf=2, nk=1), one_sine(), "is one sine"),
-        (bs.ARX(na=2, nb=2), running(0, samples=300, b=[0] * 90 + [1], f=[1, -0.3]), "90 samples later"),
-        (bs.FIR(), running(0, b=[0] * 55 + B), "end of the range"),
-        (bs.FIR(nk=1), running(0, d=[1, -0.9]), "far from white.*noise=bs.noise.ARMA"),
-        (bs.FIR(nb=10, nk=1), running(0, f=[1, -0.9]), "cut short.*nb"),
-        (bs.FIR(nk=1), integrating(), "has not died out.*integrates"),
-        (bs.OE(nb=2, nf=1, nk=1), integrating(), "has not died out.*integrates"),
-        (bs.FIR(nb=20, nk=1), collinear(), "move together"),
-        (bs.OE(nb=2, nf=2, nk=1), outliers(0), "StudentT"),
+        (bs.FIR(nk=1), closed_loop(), "feedback", "feedback.*bs.ARMAX"),
+        (bs.ARX(na=2, nb=2), controlled(), "feedback", "feedback.*rule out lag 0"),
+        (bs.OE(nb=2, nf=2, nk=1), one_sine(), "single_sine", "is one sine"),
+        (
+            bs.ARX(na=2, nb=2),
+            running(0, samples=300, b=[0] * 90 + [1], f=[1, -0.3]),
+            "late_response",
+            "90 samples later",
+        ),
+        (bs.FIR(), running(0, b=[0] * 55 + B), "delay_limit", "end of the range"),
+        (bs.FIR(nk=1), running(0, d=[1, -0.9]), "coloured", "far from white.*noise=bs.noise.ARMA"),
+        (bs.FIR(nb=10, nk=1), running(0, f=[1, -0.9]), "truncated", "cut short.*nb"),
+        (bs.FIR(nk=1), integrating(), "unsettled", "has not died out.*integrates"),
+        (bs.OE(nb=2, nf=1, nk=1), integrating(), "unsettled", "has not died out.*integrates"),
+        (bs.FIR(nb=20, nk=1), collinear(), "collinear", "move together"),
+        (bs.OE(nb=2, nf=2, nk=1), outliers(0), "outliers", "StudentT"),
     ],
 )
-def test_contradictions_are_reported(model, data, words):
+def test_contradictions_are_reported(model, data, kind, words):
     with pytest.warns(bs.ModelWarning, match=words):
-        model.fit(data)
+        post = model.fit(data)
+    assert {note.kind for note in post.notes if re.search(words, note)} == {kind}
 
 
 def test_a_right_model_draws_no_complaint():
@@ -228,3 +224,36 @@ def test_a_right_model_draws_no_complaint():
 def test_limits_are_refused(attempt):
     with pytest.raises(ValueError, match=r"limit|at most|from \d to"):
         attempt()
+
+
+@pytest.mark.parametrize("method", ["bayes", "pem"])
+@pytest.mark.parametrize("model", [bs.FIR(nb=[25, 40], nk=[1, 3]), bs.OE(nb=[2, 1], nf=[2, 1], nk=[1, 3])], ids=repr)
+def test_two_inputs_with_different_denominators(model, method):
+    b, f = [0, 0, 0, -0.6], [1, -0.85]
+    first, second = running(0, samples=400, std=0.1), running(1, samples=400, b=b, f=f, std=0)
+    post = model.fit(bs.Data(u=np.c_[first.u, second.u], y=first.y + second.y), method)
+    response, truth = post.impulse(25).mean, np.c_[impulse(25), impulse(25, b, f)]
+    np.testing.assert_allclose(response, truth, atol=0.02)  # four standard errors of one lag by least squares
+    assert inside(post.gain(), [GAIN, -4], 0.999).all()
+    if isinstance(model, bs.OE):
+        for found, true in zip(post.coefficients["F"], (F, f), strict=True):
+            np.testing.assert_allclose(np.trim_zeros(found, "b"), true, atol=0.01)
+
+
+def test_least_squares_under_student_t_noise_keeps_the_width_of_its_band():
+    """Least squares on the record without its spikes bounds the width from below. With them it is 4.8 times that."""
+    data = disturbed(0, lambda rng: 0.5 * rng.normal(size=200) + 15.0 * (np.arange(200) % 40 == 30))
+    response = bs.FIR(nb=25, nk=1, noise=StudentT()).fit(data, "pem").impulse(26)
+    x = np.c_[lagged(data.u - 40, 25), np.ones(200)][25:]
+    expected = 0.5 * np.sqrt(np.diag(np.linalg.inv(x.T @ x))[:25])
+    assert (expected < response.std[1:]).all() and (response.std[1:] < 2 * expected).all()
+    assert inside(response, impulse(26), 0.99)[1:].mean() > 0.9
+
+
+def test_an_open_delay_on_a_long_settled_record_that_is_busiest_late():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=25_000) * np.where(np.arange(25_000) < 20_000, 0.01, 1)
+    y = signal.lfilter([0, 0, 0, *B], F, u) + 0.5 * rng.normal(size=len(u))
+    post = bs.FIR(nb=25).fit(bs.Data(u=u, y=y, u_before=0))
+    assert int(post.delay.idxmax()) == 4
+    np.testing.assert_allclose(post.impulse(25).mean, impulse(25, [0, 0, 0, *B]), atol=4 * 0.5 / np.sqrt(5000))

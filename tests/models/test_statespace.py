@@ -1,4 +1,4 @@
-"""The Kalman filter against dense formulas and statsmodels, and the two state-space families as users call them."""
+"""The two state-space families as users call them."""
 
 import warnings
 
@@ -7,147 +7,20 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy import linalg, signal, stats
-from statsmodels.tsa.statespace.kalman_filter import KalmanFilter
 
 import bayes_sysid as bs
-from bayes_sysid.data.series import Experiment
-from bayes_sysid.inference.problem import Space
-from bayes_sysid.lti.matrices import System, discretised, spectral_radius, with_stable_predictor
-from bayes_sysid.solvers.statespace.likelihood import Filtered, Unknowns
+from bayes_sysid.lti.matrices import spectral_radius
 from tests import plants
+from tests.conditions import assert_nominal
+from tests.states import LAG, ROOT, B, C, F, K, lag, tank, two_by_two
 
 pytestmark = pytest.mark.filterwarnings("error::bayes_sysid.ModelWarning")
 
-F = np.array([[0.7, 0.4, 0], [-0.4, 0.7, 0], [0.1, 0, 0.5]])
-B = np.array([[1, 0.2], [0, -0.6], [0.5, 1]])
-C = np.array([[1, 0, 0.3], [0.2, -0.5, 1]])
-K = np.array([[0.3, 0], [0.1, 0.1], [0, 0.2]])
-ROOT = np.array([[1, 0], [0.5, 0.8]])
 PULSES = np.array([0 * C @ B, *(C @ np.linalg.matrix_power(F, lag) @ B for lag in range(11))])
-
-
-def two_by_two(seed=0, samples=300, std=0.2, gaps=0.0, settled=False, delay=0, level=0.0):
-    rng = np.random.default_rng(seed)
-    u, e = rng.normal(size=(samples + 50, 2)), std * rng.normal(size=(samples + 50, 2)) @ ROOT.T
-    u[:50] *= not settled
-    late = np.column_stack([u[:, 0], np.roll(u[:, 1], delay)]) + level
-    late[:delay] = level
-    y = signal.dlsim((F, np.hstack([B, K]), C, np.eye(2, 4, 2), 1), np.hstack([late, e]))[1][50:] + np.array([3, -20])
-    y[rng.random(y.shape) < gaps] = np.nan
-    return bs.Data(u=u[50:] + level, y=y, u_before=level if settled else None)
 
 
 def pulses(post):
     return post.impulse(12).mean.transpose("time", ...).values
-
-
-def lag(xp, gain, tau, drift):
-    return {"F": [[-1 / tau]], "B": [[gain / tau]], "C": [[1]], "Q": [[drift**2]]}
-
-
-LAG = {"gain": pm.Normal.dist(0, 5), "tau": pm.LogNormal.dist(1, 1), "drift": pm.HalfNormal.dist(1)}
-
-
-def tank(seed=0, samples=400):
-    """Gain 2, time constant 3, drift 0.2 and noise 0.1, sampled every 0.5."""
-    rng, pole = np.random.default_rng(seed), np.exp(-0.5 / 3)
-    u, shocks = np.repeat(rng.normal(size=samples // 5), 5), rng.normal(size=(2, samples))
-    drive = 2 * (1 - pole) * u + 0.2 * np.sqrt(1.5 * (1 - pole**2)) * shocks[0]
-    return bs.Data(u=u, y=signal.lfilter([0, 1], [1, -pole], drive) + 0.1 * shocks[1] + 7, dt=0.5, u_before=0)
-
-
-def dense(system, stretch, weights, transient, offset):
-    """The mean and covariance of all the samples, time by time."""
-    f, b, c, d, k, q, root = system
-    samples, powers = len(stretch.y), [np.linalg.matrix_power(system.f, lag) for lag in range(len(stretch.y))]
-
-    def response(enters, direct):
-        blocks = [direct, *(c @ power @ enters for power in powers)]
-        return np.block([[blocks[t - s] if s <= t else 0 * direct for s in range(samples)] for t in range(samples)])
-
-    start, by_e, by_w = np.vstack([c @ p for p in powers]), response(k, np.eye(2)), response(np.eye(3), 0 * c)
-    initial = linalg.solve_discrete_lyapunov(f, system.disturbance()) + transient**2 * np.eye(3)
-    covariance = start @ initial @ start.T + by_w @ np.kron(np.eye(samples), q) @ by_w.T
-    covariance += by_e @ linalg.block_diag(*(root / w @ root.T for w in weights)) @ by_e.T
-    mean = response(b, d) @ stretch.u.ravel() + start @ linalg.solve(np.eye(3) - f, b @ stretch.level)
-    return mean, covariance + offset**2 * np.kron(np.ones((samples, samples)), np.eye(2))
-
-
-def stretch_of(samples, gaps, seed=0):
-    rng = np.random.default_rng(seed)
-    u, y, seen = rng.normal(size=(samples, 2)), rng.normal(size=(samples, 2)), rng.random((samples, 2)) >= gaps
-    return Experiment(slice(0, samples), u, y * seen, seen, seen, np.array([0.5, -1.0]), False)
-
-
-@pytest.mark.parametrize("gaps", [0, 0.01, 0.3])
-def test_likelihood_matches_statsmodels(gaps):
-    system, stretch = System(F, B, C, 0.3 * ROOT, 0 * K, 0.2 * B @ B.T, ROOT), stretch_of(400, gaps)
-    found = Filtered(system, [stretch], Unknowns(0, False, 1, (0, 0)), 2.0, np.zeros(2), np.ones((400, 2)))
-    theirs = KalmanFilter(2, 3, design=C, transition=F, selection=np.eye(3), state_cov=system.q, tolerance=0)
-    theirs.bind(np.where(stretch.observed, stretch.y, np.nan))
-    theirs["obs_cov"], theirs["obs_intercept"] = ROOT @ ROOT.T, system.d @ stretch.u.T
-    theirs["state_intercept"] = B @ stretch.u.T
-    initial = linalg.solve_discrete_lyapunov(F, system.q) + 4 * np.eye(3)
-    theirs.initialize_known(linalg.solve(np.eye(3) - F, B @ stretch.level), initial)
-    assert -found.deviance / 2 == pytest.approx(theirs.loglike(), rel=1e-10)
-    assert gaps or len(found.passes[0].gains[1]) < 60  # the covariance has converged
-
-
-def test_likelihood_and_leave_one_out_match_the_dense_formulas():
-    system, stretch = System(F, B, C, 0.3 * ROOT, K, 0.2 * B @ B.T, ROOT), stretch_of(25, 0.2)
-    weights, seen = np.random.default_rng(1).gamma(3, size=(25, 2)), stretch.observed.ravel()
-    found = Filtered(system, [stretch], Unknowns(10, False, 1, (0, 0)), 2.0, np.zeros(2), weights)
-    mean, covariance = dense(system, stretch, weights, 2.0, 10)
-    left, covariance = (stretch.y.ravel() - mean)[seen], covariance[np.ix_(seen, seen)]
-    assert -found.deviance / 2 == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(left))
-    precision = linalg.inv(covariance)
-    expected = stats.norm.logpdf(precision @ left / precision.diagonal(), scale=precision.diagonal() ** -0.5)
-    np.testing.assert_allclose(found.leave_one_out().ravel()[seen], expected, rtol=1e-8)
-
-
-def check_gradient(problem):
-    space, rng = Space(problem), np.random.default_rng(0)
-    weights = {"weights": rng.gamma(3, size=problem.priors["weights"].shape)} if "weights" in problem.priors else {}
-    values = {name: 0.2 * rng.normal(size=np.shape(value)) for name, value in space.values(space.centre).items()}
-    values = {name: value + (name[-4:] != "free") for name, value in values.items()} | weights
-    bars = problem.gradient(values)[1]
-    for name, value in values.items():
-        step = 1e-6 * rng.normal(size=np.shape(value))
-        high, low = (problem.evaluate(values | {name: value + sign * step})[0] for sign in (1, -1))
-        assert np.vdot(bars[name], step) == pytest.approx((high - low) / 2, rel=1e-5, abs=1e-11), name
-
-
-@pytest.mark.parametrize("offset", [True, False, "each"])
-def test_gradient_over_experiments_gaps_history_and_delays(offset):
-    data = [two_by_two(0, 80, gaps=0.1)[10:], two_by_two(1, 150, settled=True, level=2.0)]
-    problem = plants.problem_of(bs.StateSpace(order=3, nk=[0, 3], offset=offset), data)
-    for each in (problem, problem.changed(flat=True), problem.exact(marginalize=False)):
-        check_gradient(each)
-
-
-def test_gradient_of_a_grey_box_and_of_latent_weights():
-    problem = plants.problem_of(bs.GreyBox(matrices=lag, parameters=LAG, continuous=True), tank(samples=100))
-    check_gradient(problem)
-    latent = problem.changed(innovations=bs.noise.StudentT(nu=4), latent=True)
-    values = {"gain": 2.0, "tau": 3.0, "drift": 0.2, "noise_std": 0.1, "weights": np.ones(100)}
-    step = 1e-6 * np.random.default_rng(0).normal(size=100)
-    high, low = (latent.evaluate(values | {"weights": 1 + sign * step})[0] for sign in (1, -1))
-    assert latent.gradient(values)[1]["weights"] @ step == pytest.approx((high - low) / 2, rel=1e-5)
-
-
-def test_sampling_a_continuous_system_matches_closed_forms_when_it_is_stiff():
-    f, q = np.array([[-2000.0, 30], [0, -0.5]]), np.array([[2.0, 0.3], [0.3, 1]])
-    found = discretised(System(f, B[:2], C[:, :2], 0 * ROOT, 0 * ROOT, q, ROOT), 0.7)
-    moved, settled = linalg.expm(0.7 * f), linalg.solve_continuous_lyapunov(f, -q)
-    np.testing.assert_allclose(found.b, linalg.solve(f, (moved - np.eye(2)) @ B[:2]), rtol=1e-9)
-    np.testing.assert_allclose(found.q, settled - moved @ settled @ moved.T, rtol=1e-9)
-
-
-def test_an_unstable_predictor_is_replaced_by_its_stable_twin():
-    system = System(F, B, C, 0 * ROOT, -6 * K, 0 * F, ROOT)
-    twin, stretch = with_stable_predictor(system), stretch_of(10, 0)
-    assert spectral_radius(F - twin.k @ C) < 1 < spectral_radius(F - system.k @ C)
-    np.testing.assert_allclose(*(dense(s, stretch, np.ones((10, 2)), 0, 0)[1] for s in (system, twin)), atol=1e-9)
 
 
 @pytest.mark.parametrize("options", [{}, {"settled": True}, {"gaps": 0.05}, {"delay": 3}])
@@ -200,11 +73,12 @@ def test_results_do_not_depend_on_units():
     assert scaled.log_evidence == pytest.approx(plain.log_evidence - 150 * np.log(1e-6), abs=0.3)
 
 
+@pytest.mark.coverage
 def test_bands_have_their_nominal_coverage():
-    posts = (bs.StateSpace(order=2, nk=1).fit(plants.record(seed, c=[1, 0.5], running=True)) for seed in range(12))
+    posts = (bs.StateSpace(order=2, nk=1).fit(plants.record(seed, c=[1, 0.5], running=True)) for seed in range(48))
     with warnings.catch_warnings(action="ignore"):
-        held = [plants.inside(post.impulse(15), plants.impulse(15), 0.9)[1:] for post in posts]
-    assert 0.8 < np.mean(held) < 0.98
+        held = [plants.inside(post.impulse(15), plants.impulse(15), 0.9)[1:].mean() for post in posts]
+    assert_nominal(held)
 
 
 def test_every_result_works_with_several_outputs():
@@ -263,6 +137,7 @@ def test_priors_can_be_fixed():
     assert post.coefficients["offset"] == pytest.approx(0, abs=1e-12)
 
 
+@pytest.mark.coverage
 def test_sampling_agrees_with_fit_and_has_no_divergences():
     model, data = bs.StateSpace(order=2, nk=1), plants.record(c=[1, 0.5], samples=150)
     with warnings.catch_warnings(action="ignore"):  # short chains
@@ -326,21 +201,6 @@ def test_grey_box_joins_a_pymc_model():
     assert outer.compile_logp(mode="FAST_COMPILE")({"gain": 2.1}) == pytest.approx(expected)
     with pytest.raises(ValueError, match="your own PyMC model"):
         model.fit(tank())
-
-
-def test_replicates_follow_the_likelihood():
-    problem = plants.problem_of(bs.StateSpace(order=3, nk=1), two_by_two(samples=40))
-    space, rng = Space(problem), np.random.default_rng(0)
-    values = space.values(space.centre) | {"F_free": np.full(6, 0.2), "B_free": B.ravel(), "K_free": K.ravel()}
-    drawn = np.array([problem.replicate(values, rng) for _ in range(1500)])
-    mean, covariance = dense(
-        problem.system(values), problem.experiments[0], np.ones((40, 2)), values["transient_scale"], 10
-    )
-    drawn = (drawn.reshape(-1, 2, 40).mT - problem.data.origin) / problem.data.scale
-    white = linalg.solve_triangular(
-        linalg.cholesky(covariance, lower=True), (drawn.reshape(-1, 80) - mean).T, lower=True
-    )
-    assert np.abs(white.mean(axis=1)).max() < 0.11 and np.abs(white.std(axis=1) - 1).max() < 0.08
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ import pytest
 from scipy import signal, stats
 
 import bayes_sysid as bs
+from bayes_sysid.inference.integral import Integral
 from tests.plants import GAIN, B, filter_matrix, impulse, inside, record
+from tests.posteriors import TRAIN, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
 
@@ -39,6 +41,7 @@ def test_kernels_get_their_weight_where_an_early_ringing_passes_for_dead_time():
     assert np.all((low <= truth[:4]) & (truth[:4] <= high))
 
 
+@pytest.mark.coverage
 def test_it_beats_the_kernel_estimate_with_honest_bands():
     ratios, held = [], []
     for seed in range(8):
@@ -80,14 +83,22 @@ def test_a_long_record_is_fitted_whole(monkeypatch):
     assert float(post.gain().std) < 0.03
 
 
-def test_a_failed_candidate_is_reported_and_survived(monkeypatch):
-    def broken(*_):
-        raise RuntimeError("out of luck")
+def broken(*_):
+    raise RuntimeError("out of luck")
 
-    monkeypatch.setattr("bayes_sysid.selection.weighing.SURVIVED", Exception)
+
+def test_a_failed_candidate_fails_any_other_test(monkeypatch):
+    monkeypatch.setattr(bs.FIR, "family", broken)
+    with pytest.raises(RuntimeError, match="out of luck"):
+        bs.identify(record(samples=40))
+
+
+@pytest.mark.usefixtures("surviving_candidates")
+def test_a_failed_candidate_is_reported_and_survived(monkeypatch):
     monkeypatch.setattr("bayes_sysid.inference.tempering.collect", broken)
     with pytest.warns(bs.ModelWarning, match="failed: out of luck"):
         post = bs.identify(record(samples=150))
+    assert "failed_candidate" in [note.kind for note in post.notes]
     assert "failed: out of luck" in set(post.candidates["status"])
     assert float(post.gain().median) == pytest.approx(GAIN, rel=0.06)
 
@@ -100,3 +111,23 @@ def test_an_unstable_plant_under_feedback_stays_unstable():
     with pytest.warns(bs.ModelWarning, match="is unstable"):
         post = bs.identify(bs.Data(u=u, y=y))
     np.testing.assert_allclose(post.impulse(4).median, [0, 1, 1.2, 1.44], atol=0.05)
+
+
+def test_the_rows_of_the_modes_hand_over_modes_with_their_own_evidence():
+    post = fitted("average")
+    rows = post.candidates[post.candidates["description"].str.startswith("Modes")]
+    assert len(rows) > 1 and all(type(model) is bs.Modes for model in rows["model"])
+    assert [repr(model) for model in rows["model"]] == list(rows["description"])
+    best = rows.iloc[0]
+    again = best["model"].fit(TRAIN)
+    assert (best["model"].count, best["model"].nk) == (1, 2) and inside(again.gain(), 0.5, 0.99)
+    assert again.log_evidence == pytest.approx(best["log_evidence"], abs=post.diagnostics["evidence_error"])
+    assert repr(post.model) == "identify"
+
+
+def test_a_remedy_that_names_identify_is_replaced_by_its_kind(monkeypatch):
+    notes = [bs.Note(kind, "Some finding.", "Use bs.identify(data).") for kind in ("coloured", "other")]
+    for integral in Integral.__subclasses__():
+        monkeypatch.setattr(integral, "notes", lambda _: notes)
+    remedies = {note.kind: note.remedy for note in bs.identify(record(samples=40)).notes}
+    assert "bs.BJ" in remedies["coloured"] and remedies["other"] == "Use bs.identify(data)."

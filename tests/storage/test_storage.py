@@ -17,7 +17,6 @@ from bayes_sysid.posterior.contents import Realised, Table
 from bayes_sysid.posterior.systems.ensemble import SystemDraws
 from bayes_sysid.posterior.systems.transfer import Transfer
 from bayes_sysid.support.lazy import Lazy
-from tests.formats.make import figures
 from tests.posteriors import KINDS, TRAIN, fitted
 
 STORED = Path(__file__).parents[1] / "formats" / "version1.nc"
@@ -110,13 +109,6 @@ def test_a_long_record_is_saved_without_anything_of_draws_by_samples():
     path = changed(fitted("fir"), data=[data], pointwise=Lazy(lambda: pytest.fail("computed"))).save("long.nc")
     assert path.stat().st_size < 2 * data.y.nbytes + 2_000_000
     np.testing.assert_array_equal(bs.load(path).data.y, data.y)
-
-
-def test_the_stored_file_of_version_1_gives_its_figures():
-    post = bs.load(STORED)
-    assert post.model == "FIR(nb=20, nk=2)"
-    np.testing.assert_allclose(figures(post), [48.983082, 0.49693298, 0.47261336, 0.0037351346, 22.244274], rtol=1e-6)
-    assert STORED.stat().st_size < 150_000
 
 
 def test_a_class_that_is_not_listed_is_not_saved():

@@ -1,5 +1,8 @@
 """The PyMC models, and NUTS on them."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -94,6 +97,20 @@ def test_fit_uses_a_users_prior():
         bs.FIR(kernel=TC(variance=pm.Normal.dist())).fit(DATA)
 
 
+def test_fits_with_a_users_prior_in_threads_equal_the_serial_ones():
+    model = MODEL.replace(kernel=TC(decay=pm.Beta.dist(8, 2)), noise=White(pm.HalfNormal.dist(1)))
+    fleet, interval = [record(seed, 60) for seed in range(8)], sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)  # so that the threads do meet inside the prior's function
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            together = list(pool.map(model.fit, fleet))
+    finally:
+        sys.setswitchinterval(interval)
+    for post, alone in zip(together, map(model.fit, fleet), strict=True):
+        assert post.log_evidence == alone.log_evidence
+        np.testing.assert_array_equal(post.step(10).draws, alone.step(10).draws)
+
+
 def assert_agree(sampled, fitted, width=0.15):
     full, quick = sampled.step(12), fitted.step(12)
     assert sampled.diagnostics["divergences"] == 0
@@ -136,12 +153,14 @@ def test_a_compiled_model_serves_other_data_and_a_short_run_is_reported():
         MODEL.sample(DATA, draws=20, **QUIET)
 
 
+@pytest.mark.coverage
 def test_nuts_on_a_polynomial_model_with_gaps_experiments_and_an_open_delay():
     data = [record(seed, 120, d=[1, -0.7], running=True, gaps=0.1) for seed in (0, 1)]
     model = bs.BJ(nb=2, nc=0, nd=1, nf=2)
     assert_agree(model.sample(data, draws=600, tune=300, **QUIET), model.fit(data))
 
 
+@pytest.mark.coverage
 def test_exact_student_t_agrees_with_the_weights_of_fit():
     clean = record(samples=150)
     data = bs.Data(u=clean.u, y=clean.y + 12.0 * (np.arange(150) % 25 == 7), u_before=0)

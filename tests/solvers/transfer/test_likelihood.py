@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import linalg, stats
+from scipy import linalg, signal, stats
 from statsmodels.tsa.arima_process import arma_acovf
 
 import bayes_sysid as bs
@@ -166,6 +166,32 @@ def test_sines_act_from_before_a_record_with_an_unknown_past(nb):
     np.testing.assert_allclose(root @ root.T, own @ own.T, atol=1e-9 * np.abs(own @ own.T).max())
 
 
+def driven_by_sines(samples):
+    """With the input's last 3000 samples before the record too."""
+    time = np.arange(-3000, samples)
+    u = np.sin(0.3 * time + 1) + 0.5 * np.cos(1.1 * time)
+    y = signal.lfilter([0, 0.2], [1, -0.9], u)[3000:] + 0.1 * np.random.default_rng(0).normal(size=samples)
+    return bs.Data(u=u[3000:], y=y), u
+
+
+def test_the_oe_likelihood_under_sines_is_that_of_the_steady_state():
+    data, u = driven_by_sines(100)
+    priors = {"B": [0.2], "transient_std": 0.3}
+    problem = problem_of(bs.OE(nb=1, nf=1, nk=1, noise=White(0.1), offset=False, priors=priors), data)
+    errors = data.y - signal.lfilter([0, 0.2], [1, -0.9], u)[3000:]
+    transient = impulse(100, [1], [1, -0.9])[:, None]
+    expected = stats.multivariate_normal(cov=0.01 * np.eye(100) + 0.09 * transient @ transient.T).logpdf(errors)
+    assert problem.evaluate({"F_reflection": np.array([-0.9])})[0] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("offset", [True, False])
+def test_reduction_by_correlations_under_sines_keeps_every_product(offset):
+    problem = problem_of(bs.FIR(nb=40, nk=2, offset=offset), driven_by_sines(30_000)[0])
+    rows, ((root,),) = problem.design.rows(problem.series), reduce(problem.design, problem.series)
+    scale = np.outer(*2 * [np.linalg.norm(rows, axis=1)])
+    np.testing.assert_allclose(root @ root.T / scale, rows @ rows.T / scale, atol=1e-7)
+
+
 def test_knot_regressors_are_those_of_the_interpolated_response():
     rng, lags = np.random.default_rng(0), 3 + knots.spaced_knots(200, 20)
     u, values = rng.normal(size=400), rng.normal(size=len(lags))
@@ -230,6 +256,22 @@ def test_gradient_where_the_transient_shares_the_decay():
     expected = central_difference(lambda x: space.log_density(x)[0], space.centre)
     np.testing.assert_allclose(space.gradient(space.centre)[1], expected, rtol=1e-5)
     assert "transient_decay" not in problem.priors
+
+
+@pytest.mark.parametrize("name", ["no offset", "drift", "general", "AR noise"])
+def test_gradients_where_sines_are_continued_into_the_past(name):
+    problem = problem_of(MODELS[name], [driven_by_sines(120)[0], record(samples=60, running=True)])
+    assert problem.series.lead_in.any()
+    space, objective = Space(problem), objective_of(problem)
+    position = space.centre + 0.3 * np.random.default_rng(0).normal(size=space.size)
+    expected = central_difference(lambda x: space.log_density(x)[0], position, 1e-4)
+    np.testing.assert_allclose(space.gradient(position)[1], expected, rtol=1e-4, atol=1e-5 * np.abs(expected).max())
+    point = 0.2 * np.random.default_rng(0).normal(size=objective.size)
+    errors, state = objective.errors(point)
+    expected = central_difference(lambda x: (objective.errors(x)[0] ** 2).sum() / 2, point)
+    np.testing.assert_allclose(
+        objective.sensitivities(point, state) @ errors, expected, rtol=1e-5, atol=1e-7 * errors @ errors
+    )
 
 
 def test_gradient_through_a_users_formula_and_prior():

@@ -1,0 +1,109 @@
+"""Sums of modes, as users call them."""
+
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from pytensor.graph import ancestors
+from scipy import stats
+
+import bayes_sysid as bs
+from bayes_sysid.noise import ARMA, Known, White
+from tests.plants import GAIN, B, impulse, inside, record
+
+pytestmark = pytest.mark.filterwarnings("error::bayes_sysid.ModelWarning")
+
+LATE = [0, 0, *B]
+TRAIN, TEST = record(samples=300, b=LATE, d=[1, -0.7], std=0.2, running=True).split(0.7)
+SHORT = record(samples=80)
+ONE_MODE = bs.Modes(count=1, nk=1, noise=White(), offset=False)
+
+
+@pytest.fixture(scope="module")
+def post():
+    return bs.Modes().fit(TRAIN)
+
+
+def test_response_delay_and_colour_are_found(post):
+    truth, omega = impulse(40, LATE), np.array([0.1, 1.0, 3.0])
+    told = bs.OE(nb=2, nf=2, nk=3, noise=ARMA(1)).fit(TRAIN, "pem")  # the true structure
+    ours, best = (np.linalg.norm(each.impulse(40).mean - truth) for each in (post, told))
+    assert ours < 1.25 * best
+    assert inside(post.impulse(15), truth[:15], 0.999)[3:].all() and inside(post.gain(), GAIN, 0.99)
+    assert int(post.delay.idxmax()) == 3
+    assert inside(post.noise_spectrum(omega), 0.04 / abs(1 - 0.7 * np.exp(-1j * omega)) ** 2, 0.99).all()
+
+
+def test_compare_ranks_it_among_other_families(post):
+    table = bs.compare({"fir": bs.FIR(nk=3, noise=ARMA(1)).fit(TRAIN), "modes": post}, TEST)
+    assert list(table.index) == ["modes", "fir"] and table["probability"].iloc[0] > 0.99
+    assert table["simulation_fit"]["modes"] > 80
+
+
+def test_it_is_the_same_after_saving(post):
+    loaded = bs.load(post.save("modes.nc"))
+    assert isinstance(loaded.model, bs.Modes) and loaded.model.arguments == post.model.arguments
+    assert loaded.summary() == post.summary() and loaded.log_evidence == post.log_evidence
+    xr.testing.assert_identical(loaded.step(12).draws, post.step(12).draws)
+    xr.testing.assert_identical(loaded.predict(TEST).mean, post.predict(TEST).mean)
+
+
+@pytest.mark.coverage
+def test_nuts_agrees_with_fit():
+    """The two share no sampler. With 300 effective draws each, a mean is off by 0.08 sd and a width by 6%."""
+    sampled = ONE_MODE.sample(SHORT, draws=600, tune=300, chains=2, random_seed=1, progressbar=False)
+    full, quick = sampled.step(12), ONE_MODE.fit(SHORT).step(12)
+    assert sampled.diagnostics["divergences"] == 0 and sampled.model is ONE_MODE
+    np.testing.assert_allclose(quick.std[1:], full.std[1:], rtol=0.18)
+    assert float((abs(quick.mean - full.mean) / full.std)[1:].max()) < 0.25
+
+
+def test_the_marginal_pymc_model_is_the_explicit_one_with_its_amplitudes_integrated_out():
+    """Given the rest, the explicit log density is a quadratic in the amplitudes, which a few points fix."""
+    model = ONE_MODE.replace(noise=White(0.5))
+    marginal, explicit = (model.to_pymc(SHORT, marginalize=choice) for choice in (True, False))
+    assert {v.name for v in explicit.free_RVs} - {v.name for v in marginal.free_RVs} == {"amplitude"}
+    shapes = {"poles_pace": (), "poles_logits": (1, 2), "energy_log__": (), "size_log__": (1,)}
+    point = {name: np.full(shape, 0.3) for name, shape in shapes.items()}
+    logp = explicit.compile_logp(mode="FAST_COMPILE")
+
+    def at(amplitude):
+        return float(logp(point | {"amplitude": amplitude}))
+
+    units, centre = np.eye(2), at(np.zeros(2))
+    slope = np.array([(at(a) - at(-a)) / 2 for a in units])
+    precision = np.array([[at(a) + at(b) - at(a + b) - centre for a in units] for b in units])
+    peak = np.linalg.solve(precision, slope)
+    integral = at(peak) - stats.multivariate_normal(peak, np.linalg.inv(precision)).logpdf(peak)
+    assert float(marginal.compile_logp(mode="FAST_COMPILE")(point)) == pytest.approx(integral)
+    np.testing.assert_array_equal(marginal.rvs_to_values[marginal["y"]].data, SHORT.y)
+
+
+def test_it_joins_a_pymc_model_and_shares_a_variable():
+    with pm.Model() as outer:
+        model = ONE_MODE.replace(noise=White(pm.HalfNormal("sensor", 1)))
+        model.to_pymc(SHORT, name="plant")
+    assert [v.name for v in outer.free_RVs if not v.name.startswith("plant::")] == ["sensor"]
+    assert outer["sensor"] in ancestors(outer.observed_RVs) and "plant::poles" in outer
+    with pytest.raises(ValueError, match="your own PyMC model"):
+        model.fit(SHORT)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: bs.Modes().sample(SHORT), r"number of modes.*count=2"),
+        (lambda: bs.Modes().to_pymc(SHORT), r"number of modes.*count=2"),
+        (lambda: bs.Modes(noise=Known(np.eye(80))), "no full noise covariance"),
+        (lambda: bs.Modes(count=0), "count must be"),
+        (lambda: bs.Modes(count=26), "count must be.*25"),
+        (lambda: bs.Modes(nk=-1), "nk must be"),
+        (lambda: bs.Modes(count=[1, 2]).fit(SHORT), "count"),
+        (lambda: bs.Modes(nk=90).fit(SHORT), "leaves nothing"),
+        (lambda: bs.Modes(count=1).fit(bs.Data(y=SHORT.y)), "needs an input"),
+        (lambda: bs.Modes().fit(record(samples=100_001)), "limit for sums of modes is 100000"),
+    ],
+)
+def test_refusals(attempt, message):
+    with pytest.raises(ValueError, match=message):
+        attempt()
