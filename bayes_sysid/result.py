@@ -39,8 +39,8 @@ class Posterior(Analysis):
 
     @property
     def model(self) -> Any:
-        """The model that was fitted, to fit again. A saved or pickled posterior has only its description if it holds
-        PyMC distributions or your own code."""
+        """The model that was fitted, to fit again. A saved, pickled or copied posterior has only its description
+        if it holds PyMC distributions or your own code."""
         return self.contents.model
 
     @property

@@ -19,7 +19,7 @@ from bayes_sysid.data.channels import Channels
 from bayes_sysid.posterior.summary import summarise
 from bayes_sysid.report import wording
 from bayes_sysid.report.figures import write_overview
-from bayes_sysid.support import as_note, warn
+from bayes_sysid.support import as_note, printable, warn
 from bayes_sysid.support.versions import versions
 
 _FEWEST_HELD_OUT = 3  # samples, which a validation needs
@@ -44,7 +44,7 @@ def run(argv: Sequence[str] | None) -> int:
 
 def _say(options: Namespace, *paragraphs: str) -> None:
     """Words for people give way to JSON on standard output."""
-    say("\n\n".join(filter(None, paragraphs)), sys.stderr if options.json == "-" else sys.stdout)
+    say(printable("\n\n".join(filter(None, paragraphs))), sys.stderr if options.json == "-" else sys.stdout)
 
 
 def _check_results(options: Namespace, inputs: Sequence[str], stem: str) -> None:

@@ -58,7 +58,7 @@ class Integral(ABC):
     evidence_error: float = 0.0  # that of `log_evidence`, where it is large enough to change a ranking
     tails: Reweighting | None
     diagnostics: dict[str, float]
-    is_rough: bool = False  # whether it failed its own check
+    roughness: str  # how it failed its own check, if it did
     has_pointwise: bool = False  # whether its draws have a leave-one-out log likelihood
 
     @abstractmethod
@@ -154,7 +154,8 @@ class Mixture(Integral):
         # The number of independent points that would be as accurate. It is infinite where nothing was sampled.
         variance = self._shares**2 @ [1 / max(term.particles.effective, 1e-3) for term in terms]
         self.diagnostics = {"effective_points": float(1 / variance)} if variance else {}
-        self.is_rough = bool(variance * _FEWEST_EFFECTIVE > 1)
+        is_rough = variance * _FEWEST_EFFECTIVE > 1
+        self.roughness = f"importance sampling left {1 / variance:.0f} effective points" if is_rough else ""
 
     @staticmethod
     def integrated(hypotheses: Hypotheses) -> Mixture:

@@ -10,11 +10,7 @@ from bayes_sysid.support import Note
 class Bayes(Method):
     def run(self, family: Family, experiments: list[Data]) -> Contents:
         integrals = [family.integrate(group) for group in family.groups(experiments)]
-        notes = []
-        if rough := [integral.diagnostics["effective_points"] for integral in integrals if integral.is_rough]:
-            text = (
-                f"The check on the approximation failed: importance sampling left {min(rough):.0f} effective points, "
-                "so the bands and the evidence are rough."
-            )
-            notes.append(Note("rough", text, "Use model.sample(data), or lower the orders."))
+        text = "The check on the approximation failed: {}, so the bands and the evidence are rough."
+        remedy = "Use model.sample(data), or lower the orders."
+        notes = [Note("rough", text.format(each.roughness), remedy) for each in integrals if each.roughness][:1]
         return from_integrals(experiments, FitInfo("bayes", notes=notes), integrals)

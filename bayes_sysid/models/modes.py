@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bayes_sysid.models.arguments import PerInput, check_inputs, checked, per_input
 from bayes_sysid.models.base import Model
-from bayes_sysid.noise import Known
+from bayes_sysid.noise import ARMA, Known
 from bayes_sysid.problems.modal.family import ModalFamily
 from bayes_sysid.support import limits
 
@@ -44,6 +44,8 @@ class Modes(Model):
         self.nk = checked("nk", self.nk, 0, limits.RESPONSE_LENGTH)
         if isinstance(self.noise, Known):
             raise ValueError("Modes takes no full noise covariance. Use White(weights=...) or ARMA, or FIR or OE.")
+        if isinstance(self.noise, ARMA) and self.noise.nd + self.noise.nc > limits.MODAL_NOISE:
+            raise ValueError(f"For Modes, nd + nc may be at most {limits.MODAL_NOISE}. Lower them, or use FIR or OE.")
 
     def family(self, inputs: int) -> ModalFamily:
         if self.count is not None:

@@ -75,7 +75,7 @@ def _notes(ranked: list[Candidate], best: Integral, unstable: float) -> list[Not
     failed = [each for each in ranked if each.status is Status.FAILED]
     notes = [Note("failed_candidate", f"The candidate {each.model!r} failed: {each.reason}") for each in failed]
     leader = f"{ranked[0].model!r}, the leading candidate,"
-    if best.is_rough:
+    if best.roughness:
         text = f"The posterior of {leader} was integrated only roughly, and so are the bands."
         notes.append(Note("rough", text, 'Check them with post.candidates["model"][0].sample(data).'))
     if unstable > _UNSTABLE:
@@ -89,7 +89,7 @@ def _rows(ranked: list[Candidate], shares: Array, unstable: Array) -> list[dict[
     rows: list[dict[str, Any]] = []
     for candidate, share, left_out in zip(ranked, shares, unstable, strict=True):
         status = ": ".join(filter(None, [candidate.status.value, candidate.reason]))
-        status += ", roughly" if candidate.integral and candidate.integral.is_rough else ""
+        status += ", roughly" if candidate.integral and candidate.integral.roughness else ""
         status += f", without {left_out:.1%} unstable draws" if left_out else ""
         row = {"weight": float(share), "log_evidence": candidate.log_evidence, "order": candidate.order}
         whole: dict[str, Any] = {"description": repr(candidate.model)} | row | {"status": status}

@@ -11,6 +11,7 @@ EXACT_LENGTH = 1000  # the largest `nb` with one free coefficient at every lag
 COEFFICIENTS = 4000  # free coefficients of one output, over all its inputs
 INFERRED_DELAY = 250
 MODAL_SAMPLES = 100_000  # of a sum of modes, whose chains pass over the samples at every step
+MODAL_NOISE = 8  # nd + nc of a sum of modes; with more, its chains lose their way
 GRID = 100_000  # points of a cross-validation grid
 REGRESSOR_VALUES = 200_000_000  # samples times coefficients, where the noise model needs every regressor in memory
 DRAWS = 200_000  # of NUTS, over all chains

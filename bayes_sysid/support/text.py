@@ -32,7 +32,7 @@ def rounded(values: Sequence[float], width: float) -> list[str]:
     size = max(abs(value) for value in values)
     resolved = 0 < width < math.inf and 0 < size < math.inf
     digits = min(max(math.floor(math.log10(size)) - math.floor(math.log10(width)) + 2, 3), 8) if resolved else 4
-    return [f"{value:.{digits}g}" for value in values]
+    return [f"{value:z.{digits}g}" for value in values]
 
 
 def with_interval(centre: float, low: float, high: float) -> str:

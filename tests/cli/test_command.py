@@ -316,3 +316,11 @@ def test_models_of_different_inputs_are_each_tested_on_their_own(capsys):
         assert main(["compare", *files, "--test", "b.csv", "--json"]) == 0
         best, other = json.loads(capsys.readouterr().out)
         assert best["name"] == "u2" and best["simulation_fit"] > 60 > other["simulation_fit"] > -10
+
+
+def test_a_windows_console_gets_plain_signs(monkeypatch):
+    write("rig.csv", TRAIN)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(shlex.split(OE + " --no-figure")) == 0
+    text = sys.stdout.buffer.getvalue().decode("cp1252")
+    assert "Heater -> Temperature" in text and "\\u" not in text

@@ -41,6 +41,11 @@ def test_every_algorithm_reaches_the_same_optimum(algorithm):
     assert len(post.history) > 1 and (np.diff(post.history["loss"]) < 0).all()
 
 
+def test_a_given_noise_level_has_no_band():
+    post = bs.OE(nb=2, nf=2, nk=1, noise=bs.noise.White(std=0.5)).fit(record(), "pem")
+    np.testing.assert_allclose(post.idata.posterior["noise_std"], 0.5)
+
+
 def test_criteria():
     data = record()
     post = bs.OE(nb=2, nf=2, nk=1, offset=False).fit(data, "pem")

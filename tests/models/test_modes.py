@@ -34,6 +34,19 @@ def test_response_delay_and_colour_are_found(post):
     assert inside(post.noise_spectrum(omega), 0.04 / abs(1 - 0.7 * np.exp(-1j * omega)) ** 2, 0.99).all()
 
 
+def test_a_rich_given_noise_is_found_as_oe_finds_it():
+    data = record(samples=600)
+    models = bs.Modes(count=1, nk=1, noise=ARMA(6)), bs.OE(nb=2, nf=2, nk=1, noise=ARMA(6))
+    ours, peer = (model.fit(data).noise_spectrum([0.1, 1.0, 2.0, 3.0]) for model in models)
+    assert (abs(ours.median - peer.median) < peer.std).all()
+
+
+def test_chains_that_disagree_are_reported(monkeypatch):
+    monkeypatch.setattr("bayes_sysid.problems.modal.integral._R_HAT", 0.9)
+    with pytest.warns(bs.ModelWarning, match="chains disagree"):
+        assert [note.kind for note in ONE_MODE.fit(SHORT).notes] == ["rough"]
+
+
 def test_compare_ranks_it_among_other_families(post):
     table = bs.compare({"fir": bs.FIR(nk=3, noise=ARMA(1)).fit(TRAIN), "modes": post}, TEST)
     assert list(table.index) == ["modes", "fir"] and table["probability"].iloc[0] > 0.99
@@ -95,6 +108,7 @@ def test_it_joins_a_pymc_model_and_shares_a_variable():
         (lambda: bs.Modes().sample(SHORT), r"number of modes.*count=2"),
         (lambda: bs.Modes().to_pymc(SHORT), r"number of modes.*count=2"),
         (lambda: bs.Modes(noise=Known(np.eye(80))), "no full noise covariance"),
+        (lambda: bs.Modes(noise=ARMA(5, 4)), "may be at most 8"),
         (lambda: bs.Modes(count=0), "count must be"),
         (lambda: bs.Modes(count=26), "count must be.*25"),
         (lambda: bs.Modes(nk=-1), "nk must be"),

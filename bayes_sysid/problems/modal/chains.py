@@ -22,6 +22,7 @@ _STEPS = 140  # of one chain at one stage, for one input: each mode is then move
 _AFFORDABLE = 25_000  # rows times samples; past it the chains take fewer steps
 _FEWEST = 0.15  # the ratio to that below which they take no fewer
 _SPREADS = np.linspace(-8, 8, 161)  # of the noise level's prior, over which it is tabulated
+_TUNING = 0.04  # more steps for the noise's given coefficients, which cannot grow from zero as open ones do
 _MEMORY = 2  # samples: the usual order of the noise that the chains find
 
 
@@ -78,6 +79,7 @@ class ModalChains(JumpProblem[State]):
             energy=(float(energy.centre), energy.spread),
             reflection=priors.reflection(1).spread,
             delay_proposals=proposals,
+            tuning=1 - 1 / (1 + _TUNING * (colour.nd + colour.nc) ** 1.5),
             **choices._asdict(),
         )
 
@@ -90,7 +92,7 @@ class ModalChains(JumpProblem[State]):
     def steps(self, states: Sequence[State]) -> float:
         rows = np.mean([state.modes["order"].sum() for state in states]) * (1 if self.series.settled.all() else 2) + 2
         saving = np.clip(_AFFORDABLE / (len(self.series) * rows), _FEWEST, 1) ** 0.75  # time still grows, but slowly
-        return float(_STEPS * np.sqrt(max(len(self.series.inputs), 1)) * saving)
+        return float(_STEPS * np.sqrt(max(len(self.series.inputs), 1)) * saving / (1 - self.beliefs.tuning))
 
     def advance(self, state: State, power: float, steps: int, rng: np.random.Generator, keep: int = 0) -> Moved[State]:
         state = State(*(part.copy() for part in state))

@@ -34,6 +34,7 @@ _TYPICAL_LAGS = 500  # over which the most typical draw is picked
 _ALIGNED = 200  # draws that tell which kinds of modes are plausible
 _KINDS = 6  # the most that NUTS sums over, since each costs a gradient
 _RARE = 0.01
+_R_HAT = 1.2  # looser than for NUTS, since each chain is short and there are many
 
 
 class Run(NamedTuple):
@@ -96,6 +97,11 @@ class ModalIntegral(Integral):
         r_hats = [array_stats.rhat(draws.reshape(tempering.CHAINS, -1)) for draws in watched if np.ptp(draws)]
         figures = {"modal_r_hat": max(r_hats, default=1.0), "evidence_error": self.evidence_error}
         return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
+
+    @property
+    def roughness(self) -> str:  # type: ignore[override]
+        r_hat = self.diagnostics.get("modal_r_hat", 1.0)
+        return f"the chains disagree (R-hat {r_hat:.2f})" if r_hat > _R_HAT else ""
 
     @cached_property
     def errors(self) -> Array | None:

@@ -234,8 +234,9 @@ def as_estimate(found: Minimum) -> Estimate:
         return systems.as_transfer(series, objective.design, polynomials._replace(shared=shared, d=d), noise_std, nu)
 
     def draw(steps: Array, rng: np.random.Generator) -> Drawn:
-        noise = {"noise_std": std * np.sqrt(objective.freedom / rng.chisquare(objective.freedom, len(steps)))}
-        noise = {"noise_std": np.full(len(steps), std)} | tails.draw(len(steps), rng) if tails else noise
+        noise = {"noise_std": np.full(len(steps), std)} | (tails.draw(len(steps), rng) if tails else {})
+        if "noise_std" in problem.priors:  # else it was given, or comes with the tails
+            noise["noise_std"] *= np.sqrt(objective.freedom / rng.chisquare(objective.freedom, len(steps)))
         drawn = transfer(found.run.parameters + steps, **noise)
         levels = np.tile(found.levels, (len(steps), 1))
         variables = problem.response_variables(drawn)

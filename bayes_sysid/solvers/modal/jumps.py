@@ -44,6 +44,7 @@ class Beliefs(NamedTuple):
     d_orders: Array
     c_orders: Array
     delay_proposals: Array
+    tuning: float  # the share of the steps that is set aside for single coefficients of the noise
 
 
 @jit
@@ -219,6 +220,20 @@ def _change_filter(beliefs: Beliefs, state: State, width: float, rng: np.random.
 
 
 @jit
+def _tune_noise(state: State, width: float, rng: np.random.Generator) -> None:
+    """Move one coefficient or, along the ridge on which they cancel, the same one of D and of C."""
+    noise = state.noise[0]
+    index = int(rng.random() * (noise.nd + noise.nc))
+    step = width * 10 ** rng.random() * rng.standard_normal()
+    if index < noise.nd:
+        state.d[index] += step
+    else:
+        state.c[index - noise.nd] += step
+        if index - noise.nd < noise.nd and rng.random() < 0.5:
+            state.d[index - noise.nd] += step
+
+
+@jit
 def _change_order(logits: Array, order: int, change: int, width: float, wide: float, rng: np.random.Generator) -> float:
     """A new coefficient is proposed near zero or anywhere, with equal chance."""
     if not 0 <= order <= len(logits):
@@ -242,7 +257,12 @@ def advance(
     accepted = State(state.modes.copy(), state.inputs.copy(), state.noise.copy(), state.d.copy(), state.c.copy())
     for step in range(steps):
         proposed = work
-        if rng.random() < _MODES and len(state.inputs):
+        if beliefs.tuning and rng.random() < beliefs.tuning:
+            ratio = -_shared_prior(record, beliefs, state)
+            _tune_noise(state, width, rng)
+            ratio += _shared_prior(record, beliefs, state)
+            proposed = prepare(record, state)
+        elif rng.random() < _MODES and len(state.inputs):
             ratio = _change_mode(record, beliefs, state, work, rng)
         else:
             is_filter = rng.random() < _FILTERS / np.sqrt(max(len(state.inputs), 1))
