@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def worst(diagnostics: Sequence[dict[str, float]]) -> dict[str, float]:
 
 
 def from_integrals(
-    experiments: list[Data], info: FitInfo, integrals: Sequence[Integral], drawn: Sequence[Drawn] | None = None
+    experiments: list[Data], info: FitInfo, integrals: Sequence[Integral], drawn: Sequence[Lazy[Drawn]] = ()
 ) -> Contents:
     """With their evidence, diagnostics and notes added to `info`, and their own draws unless others are given."""
     notes = [note for integral in integrals for note in integral.notes()]
@@ -65,13 +66,13 @@ def from_integrals(
         diagnostics=info.diagnostics | worst([integral.diagnostics for integral in integrals]),
         notes=[*dict.fromkeys(notes), *info.notes],
     )
-    groups = Lazy(lambda: drawn or [own.draw(DRAWS, np.random.default_rng([0, i])) for i, own in enumerate(integrals)])
-    pointwise = Lazy(lambda: np.hstack([own.pointwise() for own in groups.value if own.pointwise]))
+    groups = drawn or [Lazy(partial(own.draw, DRAWS, np.random.default_rng([0, i]))) for i, own in enumerate(integrals)]
+    pointwise = Lazy(lambda: np.hstack([own.value.pointwise() for own in groups if own.value.pointwise]))
     centres = [] if drawn else [centre for integral in integrals if (centre := integral.centre())]
     return Contents(
         experiments,
         info,
-        Lazy(lambda: realised(groups.value)),
+        Lazy(lambda: realised([own.value for own in groups])),
         centres=centres if len(centres) == len(integrals) else (),
         tables=weights_table(experiments, [integral.tails for integral in integrals]),
         pointwise=pointwise if drawn or all(integral.has_pointwise for integral in integrals) else None,

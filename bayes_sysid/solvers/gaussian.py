@@ -94,6 +94,34 @@ def eliminate_independent(gram: Array, root: Array, negligible: float) -> tuple[
     return matrix, rank, log_determinant
 
 
+@jit
+def _small_inverse(lower: Array) -> Array:
+    """Of a lower triangle, by forward substitution."""
+    inverse = np.eye(len(lower))
+    for i, row in enumerate(inverse):
+        for k in range(i):
+            weight = lower[i, k]
+            earlier = inverse[k]
+            for j in range(k + 1):
+                row[j] -= weight * earlier[j]
+        for j in range(i + 1):
+            row[j] /= lower[i, i]
+    return inverse
+
+
+@jit
+def _diagonal_gradient(inverse: Array, means: Array, root: Array) -> Array:
+    """(E[β²] / K − 1) / (2 K), where the squares down the columns of `inverse` and `means` add up to E[β²] / K."""
+    gradient = np.zeros(len(root))
+    for rows in (inverse, means):
+        for row in rows:
+            for j in range(len(row)):
+                gradient[j] += row[j] ** 2
+    for j in range(len(inverse)):
+        gradient[j] = (gradient[j] - 1) / max(2 * root[j] ** 2, _SMALLEST)
+    return gradient
+
+
 def _blocks(matrix: Array, rank: int) -> tuple[Array, Array, Array]:
     return matrix[:rank, :rank], matrix[rank:, :rank].T, matrix[rank:, rank:]
 
@@ -165,16 +193,17 @@ class _Step:
     def prior_gradient(self, later: Array) -> Array:
         """With respect to K, given a root `later` of the second moment of Z's weights.
 
-        K̄ = (pull pullᵀ − X S⁻¹ Xᵀ) / 2 for pull = X S⁻¹ Zᵀ later; on a diagonal that is (E[β²] / K − 1) / (2 K).
+        K̄ = (pull pullᵀ − X S⁻¹ Xᵀ) / 2 for pull = X S⁻¹ Zᵀ later.
         """
         if self.root.ndim == 2:
             gram = self.rest[: self._skipped] @ self.rest.T if self.stable else self.rest[: self._skipped]
             pull = gram[:, self._skipped :] @ later
             return 0.5 * (pull @ pull.T - gram[:, : self._skipped])
-        inverse = lapack.dtrtri(self.lower, lower=True)[0] if self.lower.size else self.lower
-        means = (self.cross @ later).T @ inverse
-        moments = np.square(np.concatenate([inverse, means])).sum(axis=0)  # E[β²] / K
-        return padded((moments - 1) / np.maximum(2 * self.root[: len(moments)] ** 2, _SMALLEST), len(self.root))
+        if len(self.lower) <= _SMALL:
+            inverse = _small_inverse(self.lower.copy())
+        else:
+            inverse = np.ascontiguousarray(lapack.dtrtri(self.lower, lower=True)[0])
+        return _diagonal_gradient(inverse, (self.cross @ later).T @ inverse, self.root)
 
 
 @dataclass(eq=False)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -31,15 +31,17 @@ def one_blas_thread() -> Iterator[None]:
         return
     shared, own = _libraries()
     # OpenBLAS obeys only the thread that last set it, until that leaves a `with` block of threadpoolctl's.
-    with _lock, own.limit(limits=None):
+    # Such a block costs as much as a small gradient, so NUTS's threads, which find the limit set, open none.
+    with _lock, nullcontext() if _limits else own.limit(limits=None):
         _limits.append(_limits[0] if _limits else shared.limit(limits=1))
     try:
         _this_thread.is_limited = True
-        with own.limit(limits=1):
+        with own.limit(limits=1) if len(own) else nullcontext():
             yield
     finally:
         _this_thread.is_limited = False
-        with _lock, own.limit(limits=None):
+        with _lock:
             limit = _limits.pop()
             if not _limits:
-                limit.restore_original_limits()
+                with own.limit(limits=None):
+                    limit.restore_original_limits()

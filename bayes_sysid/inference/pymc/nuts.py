@@ -4,6 +4,7 @@ import os
 import timeit
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import arviz_stats
@@ -15,7 +16,7 @@ from bayes_sysid.inference.integral import Drawn, Integral, Point, draw_at, suff
 from bayes_sysid.inference.pymc.declaration import Target, declare_parameters, log_likelihood
 from bayes_sysid.priors import Prior
 from bayes_sysid.priors.given import PYTENSOR
-from bayes_sysid.support import Array, Note, Values, progress_bar
+from bayes_sysid.support import Array, Lazy, Note, Values, progress_bar
 
 _COMPILED: dict[Any, Any] = {}
 _KEPT = 16  # compiled models
@@ -28,7 +29,7 @@ _STATISTICS = ("diverging", "energy", "depth", "n_steps", "step_size", "logp")
 
 
 class Trace(NamedTuple):
-    drawn: list[Drawn]  # for each group of outputs, chain after chain
+    drawn: list[Lazy[Drawn]]  # for each group of outputs, chain after chain
     stats: dict[str, Array]
     diagnostics: dict[str, float]
     notes: list[Note]
@@ -123,9 +124,9 @@ def run(
         own = {name: posterior[name + suffix].values.reshape(-1, *p.shape) for name, p in target.priors.items()}
         rows = ({name: values[index] for name, values in own.items()} for index in range(draws * chains))
         points = [Point(target.pick(values, rng, True), values) for values in rows]
-        drawn.append(draw_at(points, np.random.default_rng([random_seed, group])))
+        drawn.append(Lazy(partial(draw_at, points, np.random.default_rng([random_seed, group]))))
         for name in target.problems[0].watched:
-            checked[name + suffix] = ("chain", "draw"), drawn[-1].variables[name].values.reshape(chains, draws)
+            checked[name + suffix] = ("chain", "draw"), drawn[-1].value.variables[name].values.reshape(chains, draws)
     stats = {name: trace["sample_stats"][name].values for name in _STATISTICS}
     return Trace(drawn, stats, *_check(checked, stats, chains))
 
