@@ -31,7 +31,7 @@ def one_blas_thread() -> Iterator[None]:
         return
     shared, own = _libraries()
     # OpenBLAS obeys only the thread that last set it, until that leaves a `with` block of threadpoolctl's.
-    # Such a block costs as much as a small gradient, so NUTS's threads, which find the limit set, open none.
+    # NUTS enters here at every gradient, so a thread that finds the limit set opens no such block.
     with _lock, nullcontext() if _limits else own.limit(limits=None):
         _limits.append(_limits[0] if _limits else shared.limit(limits=1))
     try:
