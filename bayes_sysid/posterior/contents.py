@@ -38,6 +38,7 @@ class FitInfo:
     notes: Sequence[Note] = ()
     chains: int = 1
     candidates: Sequence[dict[str, Any]] = ()
+    findings: dict[str, list[float]] = field(default_factory=dict)  # a feature's probability, for each output
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,8 @@ _COMPARED = 5000  # lags over which draws are compared, to bound the memory
 def point_estimate(contents: Contents) -> list[Ensemble]:
     """One system for each group of outputs.
 
-    It has the mean coefficients, at the most probable delay. Where draws differ in structure, so that coefficients
-    cannot be averaged, it is the draw whose impulse response is nearest to the mean.
+    It has the mean coefficients, with the most probable integrators and delays. Where draws differ in structure, so
+    that coefficients cannot be averaged, it is the draw whose impulse response is nearest to the mean.
     """
     if contents.centres:
         return [centre.systems.take(centre.weights.argmax(keepdims=True)) for centre in contents.centres]

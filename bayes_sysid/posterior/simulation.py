@@ -11,6 +11,7 @@ from bayes_sysid.support import Array
 
 _ROWS = 150  # of the first measured outputs that are used, spread over the settling time
 _FEWEST_ROWS = 10
+_LAST_ROWS = 20  # of a history, that give an integrator's level: enough to average the noise, and too few to drift
 _BATCH = 50  # draws whose transients are held at once
 _RECENT = 80  # samples of the past, over all inputs, that are unknown one by one
 _FEWEST_RECENT = 6
@@ -44,11 +45,33 @@ class Run:
     def simulate(self, component: Component, rng: np.random.Generator | None) -> Array:
         """(draws, outputs, samples), history included. Without `rng` the initial state is at its mean."""
         ensemble = component.ensemble
-        out = ensemble.simulate(self._driven, self.level)[..., self._lead :]
-        unknown = np.flatnonzero(~(self.settled & ensemble.settles()) | ensemble.free_level)
+        ramps = ensemble.integrates().any(axis=2)
+        driven = ensemble.simulate(self._driven, self.level)
+        out = driven[..., self._lead :]
+        out[ramps] -= (driven[..., self._lead] - driven[..., 0])[ramps, None]  # what the lead summed up is no level
+        unknown = np.flatnonzero(~(self.settled & ensemble.settles()) | ensemble.free_level | ramps.any(axis=1))
         for start in range(0, len(unknown) if len(self.level) or ensemble.free_level else 0, _BATCH):
             rows = unknown[start : start + _BATCH]
-            out[rows] += self._transient(ensemble.take(rows), component.outputs, out[rows], rng)
+            part = ensemble.take(rows)
+            out[rows] += self._transient(part, component.outputs, out[rows], rng)
+            if self.first and ramps[rows].any():
+                out[rows] += self._latest_level(part, component.outputs, out[rows], rng)[..., None]
+        return out
+
+    def _noise(self, ensemble: Ensemble) -> Array:
+        """(draws, outputs): its standard deviation, over a stretch as long as those that are fitted here."""
+        return np.sqrt((ensemble.noise_impulse(min(self._settling, 50)) ** 2).sum(axis=(2, 3)))
+
+    def _latest_level(self, ensemble: Ensemble, outputs: Array, base: Array, rng: np.random.Generator | None) -> Array:
+        """(draws, outputs): what an integrating output lacks at the end of the history, since it forgets no error."""
+        ramps = ensemble.integrates().any(axis=2)
+        noise = self._noise(ensemble)
+        out = np.zeros(ramps.shape)
+        for place, output in enumerate(outputs):
+            window = np.flatnonzero(~np.isnan(self.y[output, : self.first]))[-_LAST_ROWS:]
+            misfit = self.y[output, window] - base[:, place, window]
+            nothing_else = np.empty((len(base), 0, len(window)))
+            _, out[:, place] = _fit_with_level(nothing_else, misfit, noise[:, place], ramps[:, place], rng)
         return out
 
     def _transient(self, ensemble: Ensemble, outputs: Array, base: Array, rng: np.random.Generator | None) -> Array:
@@ -60,21 +83,20 @@ class Run:
         length = min(samples, 3 * self.memory) if (ensemble.radius() < 1).all() else samples
         spread = np.maximum(np.sqrt(((self.inputs - self.level[:, None]) ** 2).mean(axis=1)), ensemble.input_scale)
         spread = spread * np.where(ensemble.settles(), not self.settled, _UNSETTLED)[:, None]
-        steps = np.cumsum(ensemble.impulse(length + self.memory + 1), axis=-1) * spread[:, None, :, None]
-        noise = np.sqrt((ensemble.noise_impulse(min(self._settling, 50)) ** 2).sum(axis=(2, 3)))
+        steps = np.cumsum(ensemble.transient(length + self.memory + 1), axis=-1) * spread[:, None, :, None]
+        noise = self._noise(ensemble)
+        is_free = ensemble.free_level | ensemble.integrates().any(axis=2)
         out = np.zeros_like(base)
         for place, (output, own) in enumerate(zip(outputs, steps.swapaxes(0, 1), strict=True)):
             window = self.window(output)
             misfit = self.y[output, window] - base[:, place, window]
             basis = np.diff(own[..., np.minimum(window, length - 1) + edges[:, None]], axis=2)
             basis = basis.reshape(len(base), inputs * (len(edges) - 1), len(window))
-            level = _ANY_LEVEL * np.abs(misfit).max(axis=1, initial=0.0) * ensemble.free_level
-            basis = np.concatenate([basis, np.repeat(level[:, None, None], len(window), axis=2)], axis=1)
-            past = _gaussian_fit(basis, misfit, noise[:, place], rng)
-            weights = -np.diff(past[:, :-1].reshape(len(base), inputs, len(edges) - 1), axis=2, prepend=0, append=0)
+            past, level = _fit_with_level(basis, misfit, noise[:, place], is_free[:, place], rng)
+            weights = -np.diff(past.reshape(len(base), inputs, len(edges) - 1), axis=2, prepend=0, append=0)
             for k, edge in enumerate(edges):
                 out[:, place, :length] += np.einsum("si,sit->st", weights[..., k], own[..., edge : edge + length])
-            out[:, place] += (level * past[:, -1])[:, None]
+            out[:, place] += level[:, None]
         return out
 
     def predict(self, component: Component, horizon: int, simulated: Array) -> tuple[Array, Array]:
@@ -113,6 +135,20 @@ def _noise_paths(ensemble: Ensemble, length: int, rng: np.random.Generator) -> t
 
 def _innovations(nu: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     return rng.standard_normal(shape) if np.isinf(nu).all() else rng.standard_t(np.minimum(nu, 1e9), shape)
+
+
+def _fit_with_level(
+    basis: Array, misfit: Array, noise: Array, is_free: Array, rng: np.random.Generator | None
+) -> tuple[Array, Array]:
+    """The weights of `_gaussian_fit`, and a level beside them. That is zero unless it is free and has a misfit."""
+    samples = misfit.shape[1]
+    is_free = is_free & (samples > 0)
+    rough = np.where(is_free, misfit.sum(axis=1) / max(samples, 1), 0.0)  # taken out, lest a far level cost digits
+    misfit = misfit - rough[:, None]
+    width = np.where(is_free, _ANY_LEVEL * np.maximum(np.abs(misfit).max(axis=1, initial=0.0), noise), 0.0)
+    constant = np.repeat(width[:, None, None], samples, axis=2)
+    weights = _gaussian_fit(np.concatenate([basis, constant], axis=1), misfit, noise, rng)
+    return weights[:, :-1], rough + width * weights[:, -1]
 
 
 def _gaussian_fit(basis: Array, misfit: Array, noise: Array, rng: np.random.Generator | None) -> Array:

@@ -125,7 +125,7 @@ def _matrices(system: Realisations, channels: Channels, prob: float) -> list[str
 
 
 def _equations(systems: SystemDraws, channels: Channels, prob: float) -> list[str]:
-    """The difference equations, at the most probable delay."""
+    """The difference equations, with the most probable integrators and delays."""
     lines = []
     for component in systems.components:
         system = component.ensemble
@@ -133,7 +133,7 @@ def _equations(systems: SystemDraws, channels: Channels, prob: float) -> list[st
             lines += _matrices(system, channels, prob)
         if not isinstance(system, Transfer) or len(system.branches) > len(channels.inputs):
             continue
-        system = system.at_likeliest_delay()
+        system = system.of_likeliest_form()
         y = split_unit(channels.outputs[component.outputs[0]])[0]
 
         def terms(signal: str, draws: Array, first: int, sign: float = 1.0, length: int = 0) -> list[str]:
@@ -150,16 +150,21 @@ def _equations(systems: SystemDraws, channels: Channels, prob: float) -> list[st
             u = split_unit(channels.inputs[branch.input])[0]
             numerator = branch.numerator if branch.length > _TERMS else branch.expanded()
             driven = terms(u, numerator, int(branch.delay[0]), length=branch.length)
-            if branch.denominator.shape[1] > 1:
+            if branch.denominator[:, 1:].any():
                 name = f"x{index if len(system.branches) > 1 else ''}"
                 others[name] = terms(name, branch.denominator[:, 1:], 1, -1.0) + driven
                 driven = [f"{name}(t)"]
             main += driven
         noise = ["e(t)", *terms("e", system.c[:, 1:], 1)]
-        if system.d.shape[1] > 1:
+        if system.d[:, 1:].any():
             others["v"] = terms("v", system.d[:, 1:], 1, -1.0) + noise
             noise = ["v(t)"]
-        for name, parts in {y: main + ["constant"] * bool(system.offset().any()) + noise, **others}.items():
+        if system.integrates().any():
+            rate = system.rate(np.zeros(len(channels.inputs)))
+            main += ["level", *[f"{_signed(rate, prob)} t"] * bool(rate.any())]
+        elif system.offset().any():
+            main.append("constant")
+        for name, parts in {y: main + noise, **others}.items():
             first, *rest = (part if part.startswith("− ") else f"+ {part}" for part in parts)
             lines += [f"{name}(t) = {first.removeprefix('+ ')}", *(f"{' ' * len(name)}    {part}" for part in rest)]
     return lines

@@ -8,9 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayes_sysid.lti.polynomials import padded
 from bayes_sysid.support import Array, limits
 
 PER_DRAW = {"per_draw": True}  # marks a dataclass field whose first axis runs over the draws
+POLYNOMIAL = PER_DRAW | {"polynomial": True}  # and one whose rows may be padded with zeros to a higher order
 SETTLES = 0.9999  # a pole past it makes the steady state too uncertain to start from
 DIFFUSE = 100  # the variance of an unknown state, over the output's largest square
 _TYPICAL = 100  # draws that are enough for a median
@@ -33,13 +35,17 @@ class Draws:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        def joined(values: list[Any]) -> Any:
+        def joined(name: str, is_polynomial: bool) -> Any:
+            values = [getattr(part, name) for part in parts]
             if isinstance(values[0], tuple):
                 return tuple(group[0].join(group) for group in zip(*values, strict=True))
+            if is_polynomial:
+                length = max(value.shape[1] for value in values)
+                values = [padded(value, length) for value in values]
             return np.concatenate(values)
 
-        varying = (f.name for f in fields(cls) if f.metadata)
-        return replace(parts[0], **{name: joined([getattr(part, name) for part in parts]) for name in varying})
+        varying = (f for f in fields(cls) if f.metadata)
+        return replace(parts[0], **{f.name: joined(f.name, f.metadata == POLYNOMIAL) for f in varying})
 
     def averaged(self, *names: str) -> Self:
         return replace(self, **{name: getattr(self, name).mean(axis=0, keepdims=True) for name in names})
@@ -63,6 +69,30 @@ class Ensemble(Draws, ABC):
 
     @abstractmethod
     def frequency(self, angles: Array) -> Array: ...
+
+    @abstractmethod
+    def integrates(self) -> Array:
+        """(draws, outputs, inputs): whether the response has a pole at exactly 1."""
+
+    @abstractmethod
+    def slope(self) -> Array:
+        """(draws, outputs, inputs): the step response's final slope per sample. Zero unless it integrates."""
+
+    def gain(self) -> Array:
+        """(draws, outputs, inputs): the step response's final value. Infinite, with its sign, if it integrates."""
+        return np.where(self.integrates(), np.copysign(np.inf, self.slope()), self.frequency(np.zeros(1))[..., 0].real)
+
+    def transient(self, length: int) -> Array:
+        """The part of the impulse response that dies out: all but the constant that an integrator leaves."""
+        return self.impulse(length) - self.slope()[..., None]
+
+    @abstractmethod
+    def is_coloured(self) -> Array:
+        """(draws, outputs): whether the noise is other than white."""
+
+    @abstractmethod
+    def drifts(self) -> Array:
+        """(draws, outputs): whether the noise filter has a pole at exactly 1."""
 
     @abstractmethod
     def noise_impulse(self, length: int) -> Array:
@@ -92,7 +122,7 @@ class Ensemble(Draws, ABC):
 
     @abstractmethod
     def radius(self) -> Array:
-        """(draws,): the largest modulus of a pole."""
+        """(draws,): the largest modulus of a pole other than an integrator's, which is no instability."""
 
     @abstractmethod
     def settles(self) -> Array:
@@ -165,12 +195,12 @@ class SystemDraws:
 
     @cached_property
     def radius(self) -> Array:
-        """(draws,): the largest modulus of a pole."""
+        """(draws,): the largest modulus of a pole other than an integrator's."""
         return self.map(lambda ensemble: ensemble.radius()[:, None]).max(axis=1)
 
     @cached_property
     def memory(self) -> int:
-        """The number of lags in which a typical draw's response dies out, or for an unstable one grows twentyfold."""
+        """The number of lags in which a typical draw's transient dies out, or, if unstable, grows twentyfold."""
         rate = np.log(max(float(np.median(self._first(_TYPICAL).radius)), 1e-3))
         tail = 10 / max(-rate, 1e-9) if rate < 0 else min(3 / max(rate, 1e-9), 200)
         reach = max(component.ensemble.reach() for component in self.components)
@@ -178,15 +208,16 @@ class SystemDraws:
 
     @cached_property
     def settling(self) -> int:
-        """The number of lags that hold nearly all of a typical response."""
+        """The number of lags that hold nearly all of a typical transient."""
         return self._first(_TYPICAL)._length_holding(self.memory, 0.99)
 
     def _first(self, draws: int) -> "SystemDraws":
         return self.take(np.arange(min(self.size, draws)))
 
     def _length_holding(self, length: int, share: float) -> int:
-        """The fewest lags that hold this share of the median response's area, for the inputs that matter."""
-        area = np.cumsum(np.abs(np.median(self.pulses(length), axis=0)).sum(axis=1), axis=-1)
+        """The fewest lags that hold this share of the median transient's area, for the inputs that matter."""
+        transients = self.map(lambda ensemble: ensemble.transient(length) * ensemble.input_scale[:, None])
+        area = np.cumsum(np.abs(np.median(transients, axis=0)).sum(axis=1), axis=-1)
         if not area[:, -1].any() or not np.isfinite(area).all():
             return min(length, 50)
         return 1 + int((area >= share * area[:, -1:]).argmax(axis=-1).max())

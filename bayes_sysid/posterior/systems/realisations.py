@@ -16,6 +16,10 @@ from bayes_sysid.solvers.statespace.likelihood import matrices_of
 from bayes_sysid.support import Array
 
 _OUTSIDE = 1 + 1e-13  # frequencies are taken just off the unit circle, where an integrator has its pole
+_AT_ONE = 1e-12  # the distance from 1 of an eigenvalue that only rounding has moved
+_BESIDE = 1e-8  # the distance from 1 at which a residue is taken: far beyond that, and far within any lag
+_SAME_RESIDUE = 0.1  # at twice the distance it changes by less, where without the pole it would double
+_FLAT = 1e-9  # the relative ripple that rounding leaves in a white spectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +69,32 @@ class Realisations(Ensemble):
     def frequency(self, angles: Array) -> Array:
         lags = np.exp(-1j * np.outer(self.shifts, angles))
         return np.stack([self._on_circle(self.b, self.d, angle) for angle in angles], axis=-1) * lags * self._units
+
+    def _residue(self, b: Array, d: Array) -> Array:
+        """Of a simple pole at 1, the limit of (z − 1) G(z). Zero for a pair of signals that has none."""
+        out = np.zeros(d.shape)
+        if (rows := np.flatnonzero(self._is_at_one.any(axis=1))).size:
+            shifted = self.f[rows] - np.eye(self.f.shape[1])
+            near, far = (
+                gap * (self.c[rows] @ np.linalg.solve(gap * np.eye(self.f.shape[1]) - shifted, b[rows]) + d[rows])
+                for gap in (_BESIDE, 2 * _BESIDE)
+            )
+            out[rows] = np.where(np.abs(far - near) < _SAME_RESIDUE * np.abs(near), 2 * near - far, 0.0)
+        return out
+
+    def slope(self) -> Array:
+        return self._residue(self.b, self.d) * self._units[..., 0]
+
+    def integrates(self) -> Array:
+        return self.slope() != 0
+
+    def drifts(self) -> Array:
+        return (self._residue(*self._sources) != 0).any(axis=2)
+
+    def is_coloured(self) -> Array:
+        # A spectrum of order n that has one value at n + 1 angles has it at all.
+        spectrum = self.noise_spectrum(np.linspace(np.pi, 0, self.f.shape[1] + 1, endpoint=False))
+        return np.ptp(spectrum, axis=-1) > _FLAT * spectrum.max(axis=-1)
 
     @cached_property
     def _sources(self) -> tuple[Array, Array]:
@@ -118,6 +148,10 @@ class Realisations(Ensemble):
     def _eigenvalues(self) -> Array:
         return np.linalg.eigvals(self.f).astype(complex)
 
+    @property
+    def _is_at_one(self) -> Array:
+        return np.abs(self._eigenvalues - 1) < _AT_ONE
+
     def poles(self) -> Array:
         shape = (*self.c.shape[:2], max(len(self.shifts), 1), self.f.shape[1])
         return np.broadcast_to(off_origin(self._eigenvalues)[:, None, None], shape)
@@ -143,7 +177,8 @@ class Realisations(Ensemble):
         return spectral_radius(self.f)
 
     def radius(self) -> Array:
-        return self._radius
+        others = np.abs(np.where(self._is_at_one, 0.0, self._eigenvalues)).max(axis=1, initial=0.0)
+        return np.where(self.integrates().any(axis=(1, 2)), others, self._radius)
 
     def settles(self) -> Array:
         return self._radius < SETTLES

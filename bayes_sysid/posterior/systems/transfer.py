@@ -1,5 +1,6 @@
 """Draws of a transfer-function model with one output."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -7,62 +8,17 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from bayes_sysid.lti import knots, polynomials
+from bayes_sysid.lti import polynomials
 from bayes_sysid.lti.filters import filtered, recursion, whole
 from bayes_sysid.lti.polynomials import ONE, multiply, on_circle, padded
-from bayes_sysid.posterior.systems.ensemble import DIFFUSE, PER_DRAW, SETTLES, Draws, Ensemble, off_origin
+from bayes_sysid.posterior.systems.branch import Branch, has_unit_root, mean_polynomial, over
+from bayes_sysid.posterior.systems.ensemble import DIFFUSE, PER_DRAW, POLYNOMIAL, SETTLES, Ensemble, off_origin
 from bayes_sysid.solvers.transfer.whitening import gains, stationary_covariance
 from bayes_sysid.support import Array
 
-_BLOCK = 8192  # samples whose regressors are held at once
+__all__ = ["Branch", "Transfer"]
+
 _ZEROS = 300  # at most, since each draw takes an eigenproblem of that size
-
-
-@dataclass(frozen=True, eq=False)
-class Branch(Draws):
-    """q^-delay B / F, from one input. B's coefficients stand at `knots`, with straight lines between them."""
-
-    input: int
-    knots: Array
-    delay: Array = field(metadata=PER_DRAW)
-    numerator: Array = field(metadata=PER_DRAW)
-    denominator: Array = field(metadata=PER_DRAW)
-
-    @property
-    def length(self) -> int:
-        return int(self.knots[-1]) + 1
-
-    def expanded(self, length: int | None = None) -> Array:
-        return knots.interpolate(self.numerator, self.knots, length or self.length)
-
-    def gain(self) -> Array:
-        return self.numerator @ knots.areas(self.knots) / self.denominator.sum(axis=1)
-
-    def finish(self, signals: Array) -> Array:
-        """Apply 1 / F and the delay."""
-        signals = _over(signals, self.denominator)
-        out = np.zeros_like(signals)
-        for delay in np.unique(self.delay[self.delay < signals.shape[1]]):
-            rows = self.delay == delay
-            out[rows, delay:] = signals[rows, : signals.shape[1] - delay]
-        return out
-
-    def respond(self, u: Array) -> Array:
-        out = np.empty((len(self.delay), len(u)))
-        for start in range(0, len(u), step := max(_BLOCK, self.length)):
-            begin = max(start - self.length - 1, 0)
-            part = u[begin : start + step]
-            rows = knots.regressors(part, self.knots, whole(len(part)))
-            out[:, start : start + step] = self.numerator @ rows[:, start - begin :]
-        return self.finish(out)
-
-    def frequency(self, angles: Array) -> Array:
-        if knots.is_dense(self.knots):
-            numerator = on_circle(self.numerator, angles)
-        else:
-            triangles = knots.interpolate(np.eye(len(self.knots)), self.knots, self.length)
-            numerator = self.numerator @ on_circle(triangles, angles)
-        return numerator / on_circle(self.denominator, angles) * np.exp(-1j * np.outer(self.delay, angles))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +26,49 @@ class Transfer(Ensemble):
     """A (y − output_origin) = Σ branches (u − input_origin) + constant + (C / D) e.
 
     Several branches may share an input. One whose numerator is zero in some draw is absent from that draw.
+
+    In a draw, each input has at most one integrator. If any has, A is 1, the output's level is unknown, and `constant`
+    is its rate per sample while all the inputs are at `input_origin`.
     """
 
     output_origin: float
     output_scale: float
     branches: tuple[Branch, ...] = field(metadata=PER_DRAW)
-    a: Array = field(metadata=PER_DRAW)
-    c: Array = field(metadata=PER_DRAW)
-    d: Array = field(metadata=PER_DRAW)
+    a: Array = field(metadata=POLYNOMIAL)
+    c: Array = field(metadata=POLYNOMIAL)
+    d: Array = field(metadata=POLYNOMIAL)
     noise_std: Array = field(metadata=PER_DRAW)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        counts = [max(len(part._of_input(index)) for part in parts) for index in range(len(parts[0].input_origin))]
+        return super().join([part._filled(counts) for part in parts])
+
+    def _filled(self, counts: list[int]) -> Self:
+        """With absent branches added, so that each input has that many."""
+        branches: list[Branch] = []
+        for index, count in enumerate(counts):
+            own = self._of_input(index)
+            branches += own + [own[0].constant(np.zeros(len(self)))] * (count - len(own))
+        return replace(self, branches=tuple(branches))
+
+    def summed(self, flags: Sequence[bool] | Array) -> Self:
+        """The same draws, with the response to each flagged input multiplied by 1 / (1 − 1/q).
+
+        The noise and `constant` are left as they are, and so the latter becomes a rate.
+        """
+        if np.any(flags) and (self.a[:, 1:].any() or (self.integrates() & np.asarray(flags, bool)).any()):
+            raise ValueError("An integrator needs A = 1, and an input that has none yet.")
+        branches: list[Branch] = []
+        for index, is_flagged in zip(range(len(self.input_origin)), flags, strict=True):
+            own = self._of_input(index)
+            if is_flagged and len(own) == 1:
+                own = [own[0].summed()]
+            elif is_flagged:
+                integrator = own[0].constant(np.sum([branch.gain() for branch in own], axis=0)).summed()
+                own = [*(branch.remainder() for branch in own), integrator]
+            branches += own
+        return replace(self, branches=tuple(branches))
 
     def _by_input(self, parts: list[Array], shape: tuple[int, ...]) -> Array:
         out = np.zeros((len(self), 1, len(self.input_origin), *shape), np.result_type(float, *parts))
@@ -87,11 +77,28 @@ class Transfer(Ensemble):
         return out
 
     def impulse(self, length: int) -> Array:
-        return self._by_input([_over(b.finish(b.expanded(length)), self.a) for b in self.branches], (length,))
+        return self._by_input([over(b.finish(b.expanded(length)), self.a) for b in self.branches], (length,))
 
     def frequency(self, angles: Array) -> Array:
         a = on_circle(self.a, angles)
-        return self._by_input([branch.frequency(angles) / a for branch in self.branches], angles.shape)
+        out = self._by_input([branch.frequency(angles) / a for branch in self.branches], angles.shape)
+        if (integrates := self.integrates()).any():
+            out = np.where(integrates[..., None] & (angles == 0), np.copysign(np.inf, self.slope())[..., None], out)
+        return out
+
+    def integrates(self) -> Array:
+        return self._by_input([branch.integrates() for branch in self.branches], ()) > 0
+
+    def slope(self) -> Array:
+        return self._by_input([np.where(branch.integrates(), branch.gain(), 0.0) for branch in self.branches], ())
+
+    def is_coloured(self) -> Array:
+        autoregressive = multiply(self.a, self.d)
+        length = max(autoregressive.shape[1], self.c.shape[1])
+        return (padded(self.c, length) != padded(autoregressive, length)).any(axis=1, keepdims=True)
+
+    def drifts(self) -> Array:
+        return has_unit_root(self.d)[:, None]
 
     def noise_impulse(self, length: int) -> Array:
         pulses = padded(self.noise_std[:, None], length)
@@ -104,9 +111,19 @@ class Transfer(Ensemble):
     def _settled_drive(self, level: Array) -> Array:
         return self.constant + sum(b.gain() * (level - self.input_origin)[b.input] for b in self.branches)
 
+    @property
+    def _ramps(self) -> Array:
+        """(draws,): whether any input integrates."""
+        return self.integrates().any(axis=(1, 2))
+
+    def rate(self, level: Array) -> Array:
+        """(draws,): the output's lasting change per sample under these held inputs. Zero without an integrator."""
+        return np.where(self._ramps, self.constant + self.slope()[:, 0] @ (level - self.input_origin), 0.0)
+
     def offset(self) -> Array:
-        """(draws,): the output that settles under zero input."""
-        return self.output_origin + self._settled_drive(np.zeros(len(self.input_origin))) / self.a.sum(axis=1)
+        """(draws,): the output that settles under zero input. NaN with an integrator, which has no such level."""
+        settled = self.output_origin + self._settled_drive(np.zeros(len(self.input_origin))) / self.a.sum(axis=1)
+        return np.where(self._ramps, np.nan, settled)
 
     def _drive(self, inputs: Array, level: Array) -> Array:
         drive = np.zeros((len(self), inputs.shape[1]))
@@ -116,12 +133,14 @@ class Transfer(Ensemble):
         return drive
 
     def simulate(self, inputs: Array, level: Array) -> Array:
-        settled = self._settled_drive(level)
+        ramps = self._ramps
+        settled = np.where(ramps, 0.0, self._settled_drive(level))  # an unknown level starts at `output_origin`
         settles = self.settles()
         drive = self._drive(inputs, level)
+        drive[ramps] += np.outer(self.rate(level)[ramps], np.arange(inputs.shape[1]))
         drive += np.where(settles, 0.0, settled)[:, None]
         steady = np.where(settles, settled / self.a.sum(axis=1), 0.0) + self.output_origin
-        return (_over(drive, self.a) + steady[:, None])[:, None]
+        return (over(drive, self.a) + steady[:, None])[:, None]
 
     def predict(self, inputs: Array, level: Array, y: Array, simulated: Array, horizon: int) -> tuple[Array, Array]:
         observed = ~np.isnan(y[0])
@@ -169,8 +188,8 @@ class Transfer(Ensemble):
 
     def poles(self) -> Array:
         groups = (self._of_input(index) for index in range(max(len(self.input_origin), 1)))
-        denominators = ([self.a, *(branch.denominator for branch in group)] for group in groups)
-        return self._stacked([np.hstack([polynomials.roots(p) for p in own]) for own in denominators])
+        shared = polynomials.roots(self.a)
+        return self._stacked([np.hstack([shared, *(branch.poles() for branch in group)]) for group in groups])
 
     def _fraction(self, index: int) -> tuple[Array, Array]:
         """The branches of one input, which share a delay, over one denominator."""
@@ -200,7 +219,7 @@ class Transfer(Ensemble):
         return polynomials.radius(self.a)
 
     def radius(self) -> Array:
-        return np.max([self._a_radius, *(polynomials.radius(b.denominator) for b in self.branches)], axis=0)
+        return np.max([self._a_radius, *(branch.radius() for branch in self.branches)], axis=0)
 
     def settles(self) -> Array:
         return self._a_radius < SETTLES
@@ -208,26 +227,30 @@ class Transfer(Ensemble):
     def reach(self) -> int:
         return max((int(branch.delay.max()) + branch.length for branch in self.branches), default=0)
 
-    def at_likeliest_delay(self) -> Self:
-        delays = np.column_stack([np.zeros(len(self)), self.delays()[:, 0]])
-        _, group, counts = np.unique(delays, axis=0, return_inverse=True, return_counts=True)
+    def _commonest(self, traits: Array) -> Self:
+        _, group, counts = np.unique(traits, axis=0, return_inverse=True, return_counts=True)
         return self.take(np.flatnonzero(group == counts.argmax()))
+
+    def of_likeliest_form(self) -> Self:
+        """The draws with the most probable integrators, in G and in H, and among those the most probable delays."""
+        alike = self._commonest(np.column_stack([self.drifts(), self.integrates()[:, 0]]))
+        return alike._commonest(np.column_stack([np.zeros(len(alike)), alike.delays()[:, 0]]))
 
     def central(self) -> Self | None:
         if len(self) == 1:
             return self
         if len(self.branches) > len(self.input_origin):  # modes can swap places
             return None
-        chosen = self.at_likeliest_delay().averaged("a", "c", "d", "constant", "noise_std", "nu")
-        branches = (replace(b.averaged("numerator", "denominator"), delay=b.delay[:1]) for b in chosen.branches)
-        return replace(chosen, branches=tuple(branches))
+        alike = self.of_likeliest_form()
+        mean = alike.averaged("a", "c", "constant", "noise_std", "nu")
+        return replace(mean, d=mean_polynomial(alike.d), branches=tuple(branch.mean() for branch in alike.branches))
 
     def coefficients(self) -> dict[str, Any]:
         fractions = [self._fraction(index) for index in range(len(self.input_origin))]
         delays = self.delays()[0, 0]
         numerators = [np.append(np.zeros(delay), _unpadded(b)) for delay, (b, _) in zip(delays, fractions, strict=True)]
         noise = {"C": _unpadded(self.c), "D": _unpadded(self.d)}
-        return {"A": self.a[0], "B": numerators, "F": [_unpadded(f) for _, f in fractions]} | noise
+        return {"A": _unpadded(self.a), "B": numerators, "F": [_unpadded(f) for _, f in fractions]} | noise
 
     def realisation(self) -> tuple[Array, Array, Array, Array]:
         inputs = np.eye(len(self.input_origin))
@@ -246,10 +269,6 @@ class Transfer(Ensemble):
 def _unpadded(polynomials: Array) -> Array:
     """The first, without the zeros that bring it to the order of other draws."""
     return polynomials[0, : 1 + np.flatnonzero(polynomials[0]).max(initial=0)]
-
-
-def _over(signals: Array, denominators: Array) -> Array:
-    return filtered(signals, None, denominators) if denominators.shape[1] > 1 else signals
 
 
 def _observer_form(numerator: Array, denominator: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
