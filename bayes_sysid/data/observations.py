@@ -1,45 +1,23 @@
-"""What was observed of one output, and what the readings tell of the sensor."""
+"""What was observed of one output."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
+from bayes_sysid.data.findings import Findings
+from bayes_sysid.data.sensor import Sensor
 from bayes_sysid.support import Array
 
 SEARCHED = 20_000
 """Samples of a long record that serve to find delays, orders and starting points, and to test the residuals."""
-_REPEATS = 0.02  # the share of equal successive readings that a sensor's step explains better than chance
-_TREADS = 4  # a staircase rests at least this often, rises by few steps at a time, and spans enough of them
-_RISE = 2.5
-_SPAN = 8
-_OFF_GRID = 0.15  # in steps, which are themselves rounded in a file
 _BULK = 0.8  # the share of the values that sets their robust size
 _SPIKE = 5.0  # robust standard deviations, from the neighbours and of the whole signal
 _NEIGHBOURS = 2  # on each side, so that a pair of spikes does not hide itself
 _SPIKE_WEIGHT = 1e-4  # as if it were this share of an ordinary sample's energy
-
-
-class Sensor(NamedTuple):
-    resolution: float = 0.0  # the step between its readings, if they often repeat
-    rounding: float = 0.0
-    """The standard deviation of its rounding, if the output is a staircase of its steps. A quiet staircase can be
-    fitted exactly, which would pass for a record without noise."""
-
-
-def sensor_of(readings: Array) -> Sensor:
-    steps = np.abs(np.diff(readings))
-    if not _REPEATS < np.count_nonzero(steps == 0) / max(len(steps), 1) < 1:
-        return Sensor()
-    resolution = float(np.quantile(steps[steps > 0], 0.1))
-    moves = steps[steps > 0] / resolution
-    treads = np.count_nonzero((steps[:-1] > 0) & (steps[1:] == 0))
-    is_on_grid = np.quantile(np.abs(moves - moves.round()), 0.9) < _OFF_GRID
-    is_staircase = treads >= _TREADS and np.median(moves) < _RISE and np.ptp(readings) > _SPAN * resolution
-    return Sensor(resolution, resolution / np.sqrt(12) if is_staircase and is_on_grid else 0.0)
 
 
 def robust_std(values: Array) -> float:
@@ -59,6 +37,8 @@ class Observations:
     output_scale: float = 1.0
     sensor: Sensor = Sensor()  # noqa: RUF009
     weights: Array | None = None  # relative precision of each innovation
+    added: Array | None = None  # the variance of each reading's own error, which the noise filter does not pass on
+    findings: Findings = Findings()  # noqa: RUF009
     mixing: Array | None = None
     """(samples, samples): the inverse Cholesky factor of a known covariance, zero at samples that are not scored."""
 
@@ -73,6 +53,16 @@ class Observations:
     @cached_property
     def has_gaps(self) -> bool:
         return not self.observed.all()
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every sample is known, so that the output can serve as a regressor."""
+        return not self.has_gaps and self.added is None
+
+    @property
+    def measured(self) -> Array:
+        """The samples that were scored before any survey."""
+        return self.scored if self.findings.log_densities is None else ~np.isnan(self.findings.log_densities)
 
     @cached_property
     def spike_weights(self) -> Array:
@@ -96,11 +86,29 @@ class Observations:
 
     def bridged(self) -> Self:
         """With straight lines across the gaps, which stay unscored. Good for starting values only."""
-        if not self.has_gaps:
+        if self.is_exact:
             return self
         time = np.arange(len(self))
         y = np.interp(time, time[self.observed], self.y[self.observed])
-        return replace(self, y=y, observed=np.ones(len(self), bool))
+        return replace(self, y=y, observed=np.ones(len(self), bool), added=None)
+
+    def without(self, samples: Array) -> Self:
+        """With gaps where this mask is set."""
+        kept = ~samples
+        return replace(self, y=self.y * kept, observed=self.observed & kept, scored=self.scored & kept)
+
+    def conditioned(self, memory: int) -> Self:
+        """With no gaps, for noise that depends on that many earlier samples: those after a gap are only history."""
+        if not (memory and self.has_gaps):
+            return self
+        clear = np.convolve(~self.observed, np.ones(memory + 1))[: len(self)] == 0
+        lost = np.where(self.measured, 0.0, np.nan) if self.findings.log_densities is None else self.findings.log_densities
+        found = self.having(log_densities=lost, inexact=self.findings.inexact + int((self.scored & ~clear).sum()))
+        return replace(found, observed=np.ones(len(self), bool), scored=self.scored & clear)
+
+    def having(self, **found: Any) -> Self:
+        """With these findings."""
+        return replace(self, findings=replace(self.findings, **found))
 
 
 def busiest(outputs: Sequence[Observations], samples: int = SEARCHED) -> slice:

@@ -106,6 +106,11 @@ class Past:
                 predicted[index] = tones.at(np.arange(-samples, 0)) - self.level[index]
         return predicted
 
+    def resting(self, chosen: Array, level: Array) -> Self:
+        """With the chosen inputs constant at this level."""
+        tones = tuple(None if rests else own for rests, own in zip(chosen, self.tones, strict=True))
+        return replace(self, level=np.where(chosen, level, self.level), tones=tones)
+
     def unknown(self) -> Self:
         """That of a later stretch: only `level` is left, as a guess."""
         return replace(self, settled=False, tones=(None,) * len(self.level))

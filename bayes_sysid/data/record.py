@@ -34,6 +34,8 @@ class Data:
         The input under which the plant had settled before the first sample. By default the past is unknown.
     time_unit : str, optional
         The unit of `dt`, for labels.
+    closed_loop : bool, optional
+        Whether a controller, or an operator, set the inputs from the outputs. By default the record tells.
 
     Attributes
     ----------
@@ -51,8 +53,18 @@ class Data:
     """
 
     def __init__(
-        self, *, u: Any = None, y: Any, dt: float = 1.0, u_before: Any = None, time_unit: str | None = None
+        self,
+        *,
+        u: Any = None,
+        y: Any,
+        dt: float = 1.0,
+        u_before: Any = None,
+        time_unit: str | None = None,
+        closed_loop: bool | None = None,
     ) -> None:
+        if not isinstance(closed_loop, bool | np.bool_ | None):
+            raise DataError(f"closed_loop must be True, False or None, not {closed_loop!r}.")
+        self.closed_loop = None if closed_loop is None else bool(closed_loop)
         self._y, outputs, output_axis = checks.as_signals(y, "y", limits.OUTPUTS)
         no_input: tuple[Array, tuple[str, ...], bool] = (np.empty((len(self._y), 0)), (), True)
         self._u, inputs, input_axis = no_input if u is None else checks.as_signals(u, "u", limits.INPUTS)
@@ -266,7 +278,7 @@ class Data:
 
     def _with_signals(self, u: Array, y: Array, dt: float, u_before: Array | None, first: int) -> Data:
         """A record of the same channels with other samples, history included."""
-        other = Data(u=u if u.shape[1] else None, y=y, dt=dt, u_before=u_before)
+        other = Data(u=u if u.shape[1] else None, y=y, dt=dt, u_before=u_before, closed_loop=self.closed_loop)
         return other._part(channels=replace(self.channels, dt=other.dt), notes=self.notes, _first=first)
 
 

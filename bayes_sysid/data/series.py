@@ -4,17 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.observations import Observations, busiest
 from bayes_sysid.data.past import Past
-from bayes_sysid.support import Array, limits
+from bayes_sysid.support import Array, Offset, limits
 
 _LEAD_IN = 4  # in lengths of an experiment: no response is sought that lasts longer
+_RAMP = 10.0  # output scales over a record: a response to the sums may cancel most of it
 _TRUSTED = 0.1  # of a typical weight; a sample below it is most likely an outlier
+
+
+class Sums(NamedTuple):
+    """How the inputs that the plant integrates were replaced by their sums."""
+
+    flags: tuple[bool, ...]
+    balance: Array  # (inputs,), less `input_origin`: the levels about which they were summed
+    input_scale: Array  # as it was before
+    rate: float  # by which the last of the trends rises in a sample. Zero if the balance is known, and there is none
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,6 +36,10 @@ class Series(Observations):
     input_scale: Array
     pasts: tuple[Past, ...]
     bounds: Array  # where each experiment starts, and where the last ends
+    closed_loop: bool | None = None
+    trends: Array | None = None
+    """(trends, samples): signals beside the inputs that add to the output, each by about the output's scale."""
+    sums: Sums | None = None
     cache: dict[Any, Any] = field(default_factory=dict, init=False)  # for work on the samples that several models share
 
     @property
@@ -74,6 +88,48 @@ class Series(Observations):
         """(inputs, samples), less `input_origin`."""
         return self.inputs + self.along_time(self.levels)
 
+    @cached_property
+    def age(self) -> Array:
+        """Of each sample: how many its experiment had before it."""
+        return np.arange(len(self)) - self.along_time(self.bounds[:-1])
+
+    def has_own_levels(self, offset: Offset) -> bool:
+        """Whether each experiment has an offset of its own, as declared or as found."""
+        return offset == "each" or (bool(offset) and self.findings.own_levels)
+
+    def with_trend(self, trend: Array) -> Self:
+        return replace(self, trends=trend[None] if self.trends is None else np.vstack([self.trends, trend]))
+
+    def summed(self, flags: Sequence[bool]) -> Self:
+        """For a plant that integrates these inputs: a stable one that is driven by their sums.
+
+        Unless the plant is known to have rested, the input at which it would is unknown, and that adds a ramp.
+        """
+        if not any(flags):
+            return self
+        chosen = np.array(flags)
+        balance = self.levels[:, 0]
+        excess = self.absolute_inputs() - balance[:, None]
+        sums = np.hstack([excess[:, span].cumsum(axis=1) for span in self.spans])
+        pasts = tuple(past.resting(chosen, self.input_origin) for past in self.pasts)
+        rests = self.settled.all() and not np.ptp(self.levels, axis=1).any()
+        rate = 0.0 if rests else _RAMP / self.longest
+        found = replace(
+            self.with_trend(rate * self.age) if rate else self,
+            inputs=np.where(chosen[:, None], sums, self.inputs),
+            input_scale=np.where(chosen, sums.std(axis=1), self.input_scale),
+            pasts=pasts,
+            sums=Sums(tuple(flags), balance, self.input_scale, rate),
+        )
+        return found.having(own_levels=len(self.spans) > 1)
+
+    def of_noise(self, disturbances: Array) -> Self:
+        """The same samples as a time series of these values."""
+        none = np.empty(0)
+        pasts = tuple(Past(none, past.settled, ()) for past in self.pasts)
+        without = {"inputs": self.inputs[:0], "input_origin": none, "input_scale": none, "trends": None, "sums": None}
+        return replace(self, y=disturbances * self.observed, pasts=pasts, **without)  # type: ignore[arg-type]
+
     def with_constant_past(self) -> Self:
         return replace(self, pasts=tuple(past.unknown() if past.moves else past for past in self.pasts))
 
@@ -97,6 +153,8 @@ class Series(Observations):
             observed=self.observed[rows],
             scored=self.scored[rows] & (np.arange(begin, stop) >= start),
             weights=None if self.weights is None else self.weights[rows],
+            added=None if self.added is None else self.added[rows],
+            trends=None if self.trends is None else self.trends[:, rows],
         )
 
     @cached_property

@@ -16,7 +16,8 @@ from bayes_sysid.support import Array
 type Delays = tuple[int, ...]
 
 _PLAUSIBLE = 9.0  # in log probability below the best
-_GRID = 10  # delays over the whole range, a factor of two apart at most
+_GRID = 10  # delays that are tried without a hint, a factor of two apart at most
+_BLIND = 1 / 3  # of the range. Later ones leave so few samples that each would be a poor guess, and a dear one
 _RESOLVED = 8  # as many intervals across the plausible range show its shape
 
 
@@ -45,6 +46,7 @@ class DelayScan:
     best: Delays
     prior: Array
     hints: Mapping[int, Sequence[int]]  # for each input whose delay is open, some that a quick regression suggests
+    controlled: Sequence[int] = ()  # the inputs whose delay is at least 1
     lines: Mapping[int, Mapping[int, float]] = field(default_factory=dict)
     """For each of those, the log posterior of the delays that its last sweep tried."""
 
@@ -65,11 +67,11 @@ class DelayScan:
         start = self.best[index]
         pending = {start, start - 1, start + 1}
         if reach is Reach.WIDE:
-            pending |= {*self.hints[index], *(round(delay) - 1 for delay in np.geomspace(1, last + 1, _GRID))}
+            pending |= {*self.hints[index], *(round(delay) - 1 for delay in np.geomspace(1, _BLIND * last + 1, _GRID))}
         elif reach is Reach.AROUND:
             pending |= {0, start // 2, 2 * start + 4}
         line: dict[int, float] = {}
-        while fresh := {min(max(delay, 0), last) for delay in pending} - set(line):
+        while fresh := {min(max(delay, int(index in self.controlled)), last) for delay in pending} - set(line):
             for delay in sorted(fresh, key=lambda delay: abs(delay - start)):  # a score may start from the last one's
                 value = score(_with(self.best, index, delay)) + np.log(self.prior[delay])
                 line[delay] = value if np.isfinite(value) else -1e300

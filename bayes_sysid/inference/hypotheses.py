@@ -27,6 +27,7 @@ class Hypotheses:
     alternatives: Sequence[Alternative]  # the likeliest first
     tails: Reweighting | None = None
     is_screened: bool = False  # whether every alternative is known to be plausible
+    log_prior: float = 0.0  # of what they all take for granted
 
     def refuse_linked(self) -> None:
         self.alternatives[0].problem.refuse_linked()
@@ -37,9 +38,10 @@ class Hypotheses:
     def located(self) -> list[Located]:
         """Each alternative with the peaks of its posterior. Those after the first start from the first one's."""
         found: list[Located] = []
+        names = list(self.alternatives[0].problem.priors)
         for alternative in self.alternatives:
             space = Space(alternative.problem)
-            if found and alternative.problem.is_linear and space.size == found[0].space.size:
+            if found and alternative.problem.is_linear and list(alternative.problem.priors) == names:
                 first = found[0].peaks[0]
                 peaks = [climb(space, first.position, first.root, rounds=1, tolerance=ROUGH)]
             else:
@@ -54,7 +56,8 @@ class Hypotheses:
     @property
     def correction(self) -> float:
         """What the problems' own log evidence lacks."""
-        return self.tails.correction if self.tails else 0.0
+        surveyed = sum(own.log_correction for own in self.alternatives[0].problem.findings)
+        return self.log_prior + surveyed + (self.tails.correction if self.tails else 0.0)
 
     @property
     def log_evidence(self) -> float:
@@ -62,8 +65,12 @@ class Hypotheses:
         return log_sum(self._log_masses) + self.correction
 
     @property
+    def likeliest(self) -> Located:
+        return self.located[int(self._log_masses.argmax())]
+
+    @property
     def best(self) -> tuple[Problem, Values]:
-        alternative, space, peaks = self.located[int(self._log_masses.argmax())]
+        alternative, space, peaks = self.likeliest
         return alternative.problem, space.values(peaks[0].position)
 
     def shares(self) -> list[tuple[Located, float]]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_sysid.data.findings import Findings
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.importance import Particles, at_point, integrate, log_sum, normalised, resample
 from bayes_sysid.inference.problem import Problem, Space
@@ -57,9 +58,22 @@ class Integral(ABC):
     log_evidence: float
     evidence_error: float = 0.0  # that of `log_evidence`, where it is large enough to change a ranking
     tails: Reweighting | None
+    findings: Sequence[Findings]  # of each output
     diagnostics: dict[str, float]
     roughness: str  # how it failed its own check, if it did
     has_pointwise: bool = False  # whether its draws have a leave-one-out log likelihood
+
+    @property
+    def is_surveyed(self) -> bool:
+        return any(own.probabilities for own in self.findings)
+
+    @property
+    def weights(self) -> Array | None:
+        """Of each sample, output by output, if any is discounted."""
+        if self.tails or all(own.outliers is None for own in self.findings):
+            return self.tails.weights if self.tails else None
+        ones = np.ones(max(np.size(own.outliers) for own in self.findings))  # type: ignore[arg-type]
+        return np.concatenate([ones if own.outliers is None else own.outliers for own in self.findings])
 
     @abstractmethod
     def points(self, count: int) -> list[Point]:
@@ -99,8 +113,12 @@ def draw_at(
     order = rng.permutation(edges[-1]) if shuffle else np.arange(edges[-1])
     joined = systems[0].join(systems).take(order)
     first = points[0].problem
-    variables = first.variables(joined, np.concatenate(coefficients)[order])
-    for name in (name for name, prior in first.priors.items() if prior.is_shown):
+    shown = [point.problem.shown(own) for point, own in zip(points, coefficients, strict=True)]
+    variables = first.variables(joined, np.concatenate(shown)[order])
+    common = set.intersection(*(set(point.values) for point in points))
+    for name in (name for name, prior in first.priors.items() if prior.is_shown and name in common):
+        if len({np.shape(point.values[name]) for point in points}) > 1:  # its order is open
+            continue
         drawn = np.repeat([point.values[name] for point in points], repeats, axis=0)[order]
         variables.setdefault(name, Table(drawn, first.coords.get(name, {})))
     variables |= {name: Table(noise[name][order], {}) for name in (tails.space.likelihood.priors if tails else ())}
@@ -150,6 +168,7 @@ class Mixture(Integral):
         self._shares = normalised(logs)
         self.log_evidence = log_sum(logs) + hypotheses.correction
         self.tails = hypotheses.tails
+        self.findings = terms[0].problem.findings
         self.has_pointwise = self.tails is None  # fixed weights would vouch for their own samples
         # The number of independent points that would be as accurate. It is infinite where nothing was sampled.
         variance = self._shares**2 @ [1 / max(term.particles.effective, 1e-3) for term in terms]
@@ -190,7 +209,7 @@ class Mixture(Integral):
         return problem.notes(values)
 
     def centre(self) -> Centre | None:
-        if not self._terms[0].problem.is_linear:
+        if not all(term.problem.is_linear for term in self._terms):
             return None
 
         def deviations() -> Ensemble:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_sysid import priors
+from bayes_sysid.data.findings import Findings
 from bayes_sysid.noise import Innovations, StudentT
 from bayes_sysid.posterior.contents import Table
 from bayes_sysid.posterior.systems.ensemble import Ensemble
@@ -96,6 +97,7 @@ class Problem(Likelihood):
     """A model on one group of outputs, at one delay. Its linear Gaussian coefficients are integrated out."""
 
     outputs: Array
+    findings: Sequence[Findings] = ()  # of each output
     is_linear: bool = False  # whether the response is linear in those coefficients and depends on nothing else
     watched: tuple[str, ...] = ()
     """Those of its `variables` that show whether NUTS has mixed, in place of parameters that are not shown."""
@@ -108,20 +110,24 @@ class Problem(Likelihood):
     def systems(self, values: Values, coefficients: Array) -> Ensemble:
         """A system for each row of coefficients. ``noise_std`` and ``nu`` may be given with an entry for each."""
 
+    def shown(self, coefficients: Array) -> Array:
+        """The columns that `variables` reads, which all the alternatives have."""
+        return coefficients
+
     @abstractmethod
     def variables(self, systems: Any, coefficients: Array) -> dict[str, Table]:
         """What to show beside the parameters."""
 
     @abstractmethod
     def leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
-        """log p(y_t | the other samples) at the scored samples, output by output: one row, or one for each draw.
+        """log p(y_t | the other samples) at the measured samples, output by output: one row, or one for each draw.
 
         Without `integrate`, it may also be given each draw's coefficients.
         """
 
     @abstractmethod
     def replicate(self, values: Values, rng: np.random.Generator) -> Array:
-        """The scored samples, output by output, drawn with fresh coefficients from their prior."""
+        """The measured samples, output by output, drawn with fresh coefficients from their prior."""
 
     @abstractmethod
     def exact(self, marginalize: bool) -> Problem:

@@ -60,6 +60,20 @@ class TC(_Decaying):
         return _at_later(xp, values["decay"], k, j)
 
 
+class TailedTC(TC):
+    """`TC` with a faint tail that holds as much of the gain in each octave of lags, about `tail` times TC's own."""
+
+    shape_priors = {"decay": priors.DECAY, "tail": priors.TAIL}  # noqa: RUF012
+
+    def __init__(self) -> None:
+        Kernel.__init__(self, variance=None, decay=None, tail=None)
+
+    def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
+        decay = values["decay"]
+        gain = decay * (1 + decay) / (1 - decay) ** 2  # its variance under TC, the sum of all of K
+        return _at_later(xp, decay, k, j) + values["tail"] ** 2 * gain / (np.maximum(k, j) + 2 / (1 - decay)) ** 2
+
+
 class SS(_Decaying):
     """Stable spline: λ (α^(k+j+m) / 2 − α^(3m) / 6). Smoother than `TC`. The parameters are those of `TC`.
 

@@ -10,11 +10,10 @@ import numpy as np
 
 from bayes_sysid.data.record import Data, own_samples
 from bayes_sysid.inference.integral import Drawn, Integral, suffixes
-from bayes_sysid.inference.reweighting import Reweighting
 from bayes_sysid.posterior.contents import DRAWS, Contents, FitInfo, Realised, Table
 from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
 from bayes_sysid.problems.family import Family
-from bayes_sysid.support import Lazy, one_blas_thread, waiting
+from bayes_sysid.support import Array, Lazy, one_blas_thread, waiting
 
 
 class Method(ABC):
@@ -37,16 +36,23 @@ def realised(groups: Sequence[Drawn]) -> Realised:
     return Realised(SystemDraws(components), variables)
 
 
-def weights_table(
-    experiments: list[Data], tails: Sequence[Reweighting | None], always: bool = False
-) -> dict[str, Table]:
-    """The Student-t weights of each group of outputs, without those of the history. Gaussian noise has ones."""
-    if not (always or any(tails)):
+def weights_table(experiments: list[Data], weights: Sequence[Array | None], always: bool = False) -> dict[str, Table]:
+    """The outliers' weights in each group of outputs, without those of the history. Other samples have ones."""
+    if not always and all(each is None for each in weights):
         return {}
     own = own_samples(experiments)
     ones = np.where(np.isnan(np.concatenate([record.outputs for record in experiments]).T), np.nan, 1.0)
-    rows = np.vstack([each.weights.reshape(-1, len(own))[:, own] if each else ones[i] for i, each in enumerate(tails)])
+    rows = np.vstack([ones[i] if each is None else each.reshape(-1, len(own))[:, own] for i, each in enumerate(weights)])
     return {"weights": Table(rows, {"output": list(experiments[0].output_names), "sample": np.arange(own.sum())})}
+
+
+def with_findings(info: FitInfo, integrals: Sequence[Integral]) -> FitInfo:
+    findings = [own for integral in integrals for own in integral.findings]
+    features = dict.fromkeys(name for own in findings for name in own.probabilities)
+    found = {name: [own.probabilities.get(name, 0.0) for own in findings] for name in features}
+    inexact = sum(own.inexact for own in findings)
+    exact = {"exact_samples": -inexact} if inexact else {}
+    return replace(info, findings=found, settings=info.settings | exact)
 
 
 def worst(diagnostics: Sequence[dict[str, float]]) -> dict[str, float]:
@@ -61,7 +67,7 @@ def from_integrals(
     """With their evidence, diagnostics and notes added to `info`, and their own draws unless others are given."""
     notes = [note for integral in integrals for note in integral.notes()]
     info = replace(
-        info,
+        with_findings(info, integrals),
         log_evidence=sum(integral.log_evidence for integral in integrals),
         diagnostics=info.diagnostics | worst([integral.diagnostics for integral in integrals]),
         notes=[*dict.fromkeys(notes), *info.notes],
@@ -74,6 +80,6 @@ def from_integrals(
         info,
         Lazy(lambda: realised([own.value for own in groups])),
         centres=centres if len(centres) == len(integrals) else (),
-        tables=weights_table(experiments, [integral.tails for integral in integrals]),
+        tables=weights_table(experiments, [each.weights for each in integrals], any(each.is_surveyed for each in integrals)),
         pointwise=pointwise if drawn or all(integral.has_pointwise for integral in integrals) else None,
     )

@@ -30,7 +30,7 @@ class NUTS(Method):
 
     def run(self, family: Family, experiments: list[Data]) -> Contents:
         family.check_continuous()
-        integrals = [family.integrate(group) for group in family.groups(experiments)]
+        integrals = [family.integrate(group, mix=False) for group in family.groups(experiments)]
         from bayes_sysid.inference.pymc import nuts  # slow to import, and the data may have been refused
 
         trace = nuts.run(integrals, **asdict(self))

@@ -154,5 +154,5 @@ class Model(ABC):
         family = self.family(len(experiments[0].input_names))
         family.check_continuous()
         with working("Declaring the model"):
-            groups = [family.hypotheses(group) for group in family.groups(experiments)]
+            groups = [family.weigh(group, mix=False) for group in family.groups(experiments)]
             return declare(groups, scored_outputs(experiments), name, marginalize)

@@ -1,14 +1,20 @@
 """The default priors that every family shares, which is what makes their evidence comparable."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayes_sysid.priors.base import Normal, positive
 from bayes_sysid.support import Array, limits
 
 DECAY = Normal(2.0, 2.0, 0, 1, scan=7)  # 95% between 0.13 and 0.997
+TAIL = positive(0.05, 1.5)  # of the gain: 95% between 0.003 and 0.9
 NU = positive(5.0, 1.0)  # 95% between 0.7 and 35
 A_STD = 2.0  # of each coefficient of A, which may be unstable
 OFFSET_WIDTH = 10.0  # the offset's standard deviation over the output's
+DRIFT = 0.2  # the probability that an open noise wanders without returning
+_INTEGRATOR = 0.1  # that a plant integrates an input
+_ANOTHER_ORDER = 0.4  # the odds of one order more of an open noise: low, so that it does not take up the plant's misfit
 
 
 def noise_std(output_scale: float | Array) -> Normal:
@@ -27,6 +33,28 @@ def reflection(order: int) -> Normal:
 
 
 def delay(samples: int) -> Array:
-    """p(nk) ∝ 1 / (nk + 1), so that each decade has the same weight, up to a quarter of the record."""
-    weights = 1 / np.arange(1.0, min(samples // 4, limits.INFERRED_DELAY) + 2)
+    """p(nk) ∝ 1 / (nk + 1), so that each decade has the same weight, while a quarter of the record is left."""
+    weights = 1 / np.arange(1.0, min(3 * samples // 4, limits.INFERRED_DELAY) + 2)
     return weights / weights.sum()
+
+
+def geometric(odds: float, lowest: int, highest: int) -> Array:
+    """The probability of each whole number from 0."""
+    weights = np.append(np.zeros(lowest), odds ** np.arange(lowest, highest + 1))
+    return weights / weights.sum()
+
+
+D_ORDER = geometric(_ANOTHER_ORDER, 0, 4)
+C_ORDER = geometric(_ANOTHER_ORDER, 0, 2)
+
+
+def log_colour(nd: int, nc: int, integrated: bool) -> float:
+    """Where the noise is open."""
+    if nd >= len(D_ORDER) or nc >= len(C_ORDER):
+        return -np.inf
+    return float(np.log(D_ORDER[nd] * C_ORDER[nc] * (DRIFT if integrated else 1 - DRIFT)))
+
+
+def log_integrators(flags: Sequence[bool]) -> float:
+    """Of a plant that integrates these inputs, over one that integrates none."""
+    return float(sum(flags) * np.log(_INTEGRATOR / (1 - _INTEGRATOR)))

@@ -6,34 +6,23 @@ from typing import Any
 import numpy as np
 
 from bayes_sysid.priors.base import Density, Normal, Scope
+from bayes_sysid.priors.defaults import geometric
 from bayes_sysid.support import Array, pm, pt
 from bayes_sysid.support.compiled import jit
 
 MOST_MODES = 12  # for each input, where the count is open
-MOST_D = 4
-MOST_C = 2
-HEAVY_TAILS = 0.5  # the probability of Student-t innovations, where the noise is open
 PAIR = 0.5  # the probability that a mode oscillates
 PACE_SPREAD = 2.0  # from plants that settle within a sample to those that take a thousand
 SIZE_SPREAD = 1.5  # of a mode's log energy: wide, so that faint modes stay where the data cannot rule them out
 TYPICAL = 1.5  # a mode's radius lies this far above its input's pace, and its angle as far below
 SCATTER = 1.2  # about that: one plant's time constants span a decade or two
 _ANOTHER_MODE = 0.95  # the odds of one mode more: nearly even, since real plants have many
-_ANOTHER_NOISE_ORDER = 0.4  # low, so that the noise does not take up the plant's misfit
 # Some modes keep no pace with the rest, such as a slow thermal tail or a structural resonance at any frequency.
 _STRAY = 0.3
 _STRAY_RADIUS = 2.5
 _STRAY_SCATTER = 1.5
 
-
-def _geometric(odds: float, lowest: int, highest: int) -> Array:
-    weights = np.append(np.zeros(lowest), odds ** np.arange(lowest, highest + 1))
-    return weights / weights.sum()
-
-
-COUNT = _geometric(_ANOTHER_MODE, 1, MOST_MODES)
-D_ORDER = _geometric(_ANOTHER_NOISE_ORDER, 0, MOST_D)
-C_ORDER = _geometric(_ANOTHER_NOISE_ORDER, 0, MOST_C)
+COUNT = geometric(_ANOTHER_MODE, 1, MOST_MODES)
 
 
 def energy(inputs: int) -> Normal:

@@ -28,26 +28,27 @@ def on_fit(
     `heavy` says whether the noise model allows for outliers. `richer` is how to enrich it, if it has any colour.
     """
     part = series.excerpt
-    found = () if errors is None else _on_residuals(part, errors, delays, heavy, richer)
-    return [*_on_delays(part, delays, is_open), *found, *_on_sines(series), *_on_collinearity(part)]
+    found = () if errors is None or series.findings.misfit else _on_residuals(part, errors, delays, heavy, richer)
+    return [*series.findings.notes, *_on_delays(part, delays, is_open), *found, *_on_sines(series), *_on_collinearity(part)]
 
 
 def _on_residuals(series: Series, errors: Array, delays: Sequence[int], heavy: bool, richer: str) -> Iterator[Note]:
     name = series.name
+    is_surveyed = "feedback" in series.findings.probabilities
     if not heavy and residuals.outlying(errors) > _DOMINANT:
         text = f"A few samples of {name!r} lie far from the model and dominate the fit."
-        yield Note("outliers", text, "Discount them with noise=bs.noise.StudentT().")
+        yield Note("outliers", text, "Leave noise and method out, or use noise=bs.noise.StudentT().")
     errors = residuals.clipped(errors)
     own = residuals.whiteness(errors)
     if is_coloured := own.exceeds(*residuals.FAR_FROM_WHITE):
         size = np.abs(own.values).max()
         text = f"The residuals of {name!r} are far from white (correlation {size:.2f}), so the bands are too narrow."
-        yield Note("coloured", text, f"{richer or 'Add noise=bs.noise.ARMA(2, 1)'}, or use bs.identify(data).")
+        yield Note("coloured", text, f"{richer or 'Leave noise out, or give noise=bs.noise.ARMA(2, 1)'}, or use bs.identify(data).")
     for u, source, delay in zip(series.absolute_inputs(), series.channels.inputs, delays, strict=True):
         tests = residuals.InputTests(errors, u)
-        if (is_coloured or not richer or delay == 0) and tests.feedback.exceeds():
+        if (is_coloured or not is_surveyed and (not richer or delay == 0)) and tests.feedback.exceeds():
             text = f"{source!r} reacts to earlier disturbances of {name!r}: the record looks logged under feedback"
-            remedy = "Model the noise and rule out lag 0, as in bs.ARMAX(na=2, nb=2, nc=2, nk=1)."
+            remedy = "Use bs.OE().fit(data) or bs.identify(data), which allow for it."
             yield Note("feedback", f"{text}, which biases this model.", remedy)
         elif (lag := tests.strongest_lag()) and lag >= _NEAR:
             text = f"The residuals of {name!r} follow {source!r} {lag} samples later, which this model does not reach."
@@ -100,15 +101,11 @@ def on_settling(system: Ensemble, series: Series) -> list[Note]:
     if radius > 1 + 3 / length:  # it grows twentyfold over the record, which no estimated integrator does
         text = f"The model of {series.name!r} is unstable: its gain and its step response describe no steady state."
         return [Note("unstable", text)]
-    response = np.abs(system.impulse(2 * length)[0] * series.input_scale[:, None]).sum(axis=(0, 1))
+    response = np.abs(system.transient(2 * length)[0] * system.input_scale[:, None]).sum(axis=(0, 1))
     if radius < 1 and not response[length:].sum() > _LEFT_OVER * response[:length].sum():
         return []
     text = f"The response of {series.name!r} has not died out by the end of the record"
-    remedy = (
-        "Log for longer. If the plant integrates, the early step response still holds, and its slope is the gain of a "
-        "fit to bs.Data(u=u[1:], y=np.diff(y)) with noise=bs.noise.ARMA(nc=1)."
-    )
-    return [Note("unsettled", f"{text}, so its gain is an extrapolation.", remedy)]
+    return [Note("unsettled", f"{text}, so its gain is an extrapolation.", "Log for longer.")]
 
 
 def on_truncation(response: Array, covariance_root: Callable[[], Array], areas: Array, name: str) -> list[Note]:

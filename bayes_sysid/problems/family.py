@@ -9,7 +9,7 @@ from bayes_sysid import noise as noises
 from bayes_sysid import priors
 from bayes_sysid.data.record import Data
 from bayes_sysid.data.series import MultiSeries, Series
-from bayes_sysid.inference.delays import DelayScan
+from bayes_sysid.inference.delays import Delays, DelayScan
 from bayes_sysid.inference.estimate import Estimates, Minimiser
 from bayes_sysid.inference.hypotheses import Hypotheses, Search
 from bayes_sysid.inference.integral import Integral, Mixture
@@ -62,19 +62,44 @@ class Family[Group: (Series, MultiSeries)](ABC):
             found = self.search(group)
         return Hypotheses(found.under(tails), tails)
 
-    def integrate(self, group: Group) -> Integral:
-        return Mixture.integrated(self.hypotheses(group))
+    @property
+    def is_textbook(self) -> bool:
+        """Whether the noise is declared to be just Gaussian, so that the record is taken as it stands."""
+        return self.noise is self.innovations and not self.innovations.heavy
+
+    def weigh(self, group: Group, mix: bool = True) -> Hypotheses:
+        """With what the record shows of its plant and sensor. Without `mix`, all have the same parameters."""
+        return self.hypotheses(group)
+
+    def integrate(self, group: Group, mix: bool = True) -> Integral:
+        return Mixture.integrated(self.weigh(group, mix))
+
+    @property
+    def unknowns(self) -> int:
+        """How many parameters of one output have only a weak prior."""
+        return 0
+
+    def bic(self, group: Group) -> float:
+        """Up to a constant, from a quick search, for a model whose orders are all given."""
+        raise NotImplementedError
+
+    def following(self, earlier: Hypotheses) -> Hypotheses:
+        """With the lengths, delays and weights that were found under another prior."""
+        raise NotImplementedError
 
     def check_continuous(self) -> None:  # noqa: B027
         """Refuse a model that has no fixed list of parameters for PyMC."""
 
 
-def scan_delays(outputs: Sequence[Series], given: Sequence[int | None]) -> DelayScan:
+def scan_delays(outputs: Sequence[Series], given: Sequence[int | None], start: Delays = ()) -> DelayScan:
     """The start of the search for the delays that are None."""
     prior = priors.delay(outputs[0].longest)
     likely = [likely_delays(series, len(prior) - 1) for series in outputs] if None in given else []
+    likely += [[[min(delay, len(prior) - 1)] for delay in own] for each in outputs if (own := each.findings.delays)]
     hints = {i: [delay for own in likely for delay in own[i]] for i in range(len(given)) if given[i] is None}
-    return DelayScan(tuple(delay or 0 for delay in given), prior, hints)
+    controlled = [index for series in outputs for index in series.findings.controlled]
+    first = tuple(int(index in controlled) if delay is None else delay for index, delay in enumerate(given))
+    return DelayScan(start or first, prior, hints, controlled)
 
 
 def best_order(criterion: Callable[[int], float], orders: Iterable[int]) -> int:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_sysid.data.observations import Observations, busiest, sensor_of
+from bayes_sysid.data.observations import Observations, busiest
 from bayes_sysid.data.record import Data, own_samples
+from bayes_sysid.data.sensor import sensor_of
 from bayes_sysid.data.series import Series
 from bayes_sysid.noise import Innovations
 from bayes_sysid.support import Array, DataError, Note, Offset, Values, limits
@@ -35,8 +36,15 @@ def prepare(
         "input_scale": _input_scales(inputs, experiments, offset),
         "pasts": pasts,
         "bounds": bounds,
+        "closed_loop": _closed_loop(experiments),
     }
     return [Series(channels=channels, output=index, **vars(seen), **shared) for index, seen in enumerate(outputs)]
+
+
+def _closed_loop(experiments: list[Data]) -> bool | None:
+    """One record under feedback is enough to mislead."""
+    known = {record.closed_loop for record in experiments}
+    return True in known or (None if None in known else False)
 
 
 def _observe(

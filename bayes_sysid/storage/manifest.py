@@ -44,11 +44,11 @@ def _stable_arguments(stable: kernels.Stable) -> dict[str, Any]:
 def _record_parts(record: Data) -> dict[str, Any]:
     whole = record.with_history()
     signals = {"u": whole.u, "y": whole.y, "u_before": whole.u_before, "history": len(whole) - len(record)}
-    return signals | {"channels": record.channels, "notes": record.notes}
+    return signals | {"channels": record.channels, "notes": record.notes, "closed_loop": record.closed_loop}
 
 
-def _record(u: Any, y: Array, u_before: Any, history: int, channels: Channels, notes: tuple[Note, ...]) -> Data:
-    whole = Data(u=u, y=y, dt=channels.dt, u_before=u_before)
+def _record(history: int, channels: Channels, notes: tuple[Note, ...], **signals: Any) -> Data:
+    whole = Data(dt=channels.dt, **signals)
     whole.channels = channels
     whole.notes = notes
     return whole[history:]

@@ -26,6 +26,7 @@ def read(
     time: Key | Sequence[Key] | None = None,
     dt: float | None = None,
     u_before: Any = None,
+    closed_loop: bool | None = None,
     sheet: Key | None = None,
     decimal: str | None = None,
     dayfirst: bool | None = None,
@@ -52,6 +53,8 @@ def read(
         Time between samples. It is 1 if there is no time column, and must agree with one if there is.
     u_before : float or array_like of shape (inputs,), optional
         The input under which the plant had settled before the first sample.
+    closed_loop : bool, optional
+        Whether a controller, or an operator, set the inputs from the outputs. By default the record tells.
     sheet : str or int, optional
         The sheet of a workbook, if several have the columns.
     decimal : {".", ","}, optional
@@ -129,7 +132,7 @@ def read(
         u, y = _on_grid(u[kept], y[kept], samples, rows, u_columns, notes)
         u_named = sources.named(u, u_columns, _is_list(inputs), "u") if u_keys else None
         y_named = sources.named(y, y_columns, _is_list(outputs), "y") if y_keys else np.full(len(u), np.nan)
-        data = Data(u=u_named, y=y_named, dt=dt or 1.0, u_before=u_before, time_unit=unit)
+        data = Data(u=u_named, y=y_named, dt=dt or 1.0, u_before=u_before, time_unit=unit, closed_loop=closed_loop)
     except DataError as error:
         raise DataError(as_note(error, prefix)) from error.__cause__
     data.notes = tuple(as_note(note, prefix) for note in notes)

@@ -2,24 +2,30 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
+from bayes_sysid import noise as noises
 from bayes_sysid.data.record import Data
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference.estimate import Estimates, Minimiser
-from bayes_sysid.inference.hypotheses import Ascent
+from bayes_sysid.inference.hypotheses import Ascent, Hypotheses
 from bayes_sysid.inference.problem import Alternative
 from bayes_sysid.kernels import Kernel
 from bayes_sysid.priors import Given, is_symbolic
 from bayes_sysid.problems.family import Family
 from bayes_sysid.problems.preparation import check_delays, prepare
-from bayes_sysid.problems.transfer import terms
+from bayes_sysid.problems.transfer import kinds, terms
+from bayes_sysid.problems.transfer.colours import Colour
+from bayes_sysid.problems.transfer.survey.pilot import Flags
+from bayes_sysid.problems.transfer.survey.survey import Scope, survey
 from bayes_sysid.problems.transfer.minimisation import as_estimate, by_prediction_errors, jointly
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Naming, Structure
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
-from bayes_sysid.support import limits
+from bayes_sysid.support import Values
+
+_INDIFFERENT = {"C", "D", "transient_std", "transient_decay"}  # priors that mean the same beside an integrator
 
 
 class Start(NamedTuple):
@@ -36,11 +42,6 @@ class TransferFamily(Family[Series]):
     kernel_a: Kernel | None = None
     priors: Given = field(default_factory=dict)
     is_fir = False
-
-    @property
-    @abstractmethod
-    def unknowns(self) -> int:
-        """How many parameters have only a weak prior."""
 
     @abstractmethod
     def alternatives(self, series: Series) -> Sequence[Alternative]:
@@ -63,22 +64,32 @@ class TransferFamily(Family[Series]):
         return Ascent(alternatives, alternatives[0].problem)
 
     def problem(self, structure: Structure) -> TransferProblem:
-        if (count := sum(structure.nb)) > limits.COEFFICIENTS:
-            raise ValueError(f"The inputs need {count} coefficients, and the limit is {limits.COEFFICIENTS}. Lower nb.")
-        problem = TransferProblem(structure, self.noise, self.naming, self.problem)
-        for index, kernel in enumerate(self.kernels):
-            terms.add_input(problem, index, kernel, self.priors)
-        if structure.na:
-            terms.add_autoregression(problem, self.kernel_a, self.priors, self.is_a_linear(structure))
-        terms.add_disturbance(problem, self.offset, self.priors)
-        terms.add_past(problem, self.priors)
-        return terms.finish(problem)
+        if structure.integrated is None and type(self.colour) is noises.ARMA:
+            structure = replace(structure, integrated=self.colour.integrated)
+        return terms.assemble(structure, self.noise, self.naming, self.offset, self.kernels, self.kernel_a, self.priors)
 
-    def is_a_linear(self, structure: Structure) -> bool:
-        """Whether the lagged output can serve as a regressor, which makes A Gaussian."""
-        is_arx = not (structure.nc or structure.nd or any(structure.nf) or structure.series.has_gaps)
-        is_declared = structure.explicit or structure.explicit_a or {"A", "offset"} & set(self.priors)
-        return is_arx and not is_declared and not (structure.starts_settled and self.offset)
+    def guesses(self, problem: TransferProblem) -> list[Values]:
+        """Starting points for a problem that no search has led to."""
+        return [{}]
+
+    @property
+    def scope(self) -> Scope:
+        """For a family whose noise is not tied to its plant."""
+        may_integrate = bool(self.offset) and not self.priors.keys() - _INDIFFERENT
+        offset = self.offset and ("each" if "offset" in self.priors else self.offset)  # then no level is sought
+        return Scope(offset, tuple(self.nk), self.noise is None, may_integrate, not self.innovations.heavy)
+
+    def of_kind(self, series: Series, colour: Colour | None, flags: Flags) -> tuple[Self, Series]:
+        """The family and the series for this noise, or else its own, and these integrators."""
+        return replace(self, noise=colour.noise if colour else self.noise), series.summed(flags)
+
+    def weigh(self, group: Series, mix: bool = True) -> Hypotheses:
+        if self.is_textbook:
+            return self.hypotheses(group)
+        found = survey(group, self.scope)
+        if self.scope.colour:
+            return kinds.weighed(self, found, mix)
+        return kinds.likeliest(self, found.series, None, found.integrators)
 
     def starts(self, groups: list[Series]) -> list[Start]:
         if fixed := [name for name, given in self.priors.items() if given is not None and not is_symbolic(given)]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from bayes_sysid import noise
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference.delays import Delays, DelayScan, Reach
 from bayes_sysid.inference.hypotheses import Hypotheses
-from bayes_sysid.inference.peaks import rough_peak
+from bayes_sysid.inference.peaks import ROUGH, climb, rough_peak
 from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.kernels import TC
 from bayes_sysid.lti.knots import is_dense, spaced_knots
@@ -17,6 +18,11 @@ from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Structure, input_suffix
+from bayes_sysid.problems.transfer.colours import Colour
+from bayes_sysid.problems.transfer.kinds import LONG
+from bayes_sysid.problems.transfer.survey.pilot import Flags
+from bayes_sysid.problems.transfer.survey.survey import Scope
+from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers import residuals
 from bayes_sysid.support import Array, DataError, Values, limits
 
@@ -35,6 +41,9 @@ _CLEAR = 3.0  # in log evidence, for finer knots
 _DECISIVE = 10.0  # in log evidence, for coloured noise
 _DELAYS = 10  # that are integrated; 4 where each costs a large factorisation
 _DEAR_DELAYS = 4
+_TAIL_KNOTS = 12
+_AGAINST_A_TAIL = 0.5  # in log evidence: the data then bound it well below its prior's bulk
+_FOR_EACH_ZERO = 3  # orders of an autoregression that stand in for one of a moving average
 _SAMPLES_EACH = 3  # that least squares needs for a coefficient
 
 
@@ -42,6 +51,25 @@ _SAMPLES_EACH = 3  # that least squares needs for a coefficient
 class FIRFamily(TransferFamily):
     nb: Sequence[int | None]
     is_fir = True
+    may_tail: bool = False  # whether the kernel is the default, which then allows for a faint slow tail
+
+    @property
+    def scope(self) -> Scope:
+        scope = super().scope
+        return scope._replace(integrators=scope.integrators and not any(self.nb))
+
+    def of_kind(self, series: Series, colour: Colour | None, flags: Flags) -> tuple[Self, Series]:
+        family, series = super().of_kind(series, colour, flags)
+        is_default = all(type(k) is TC and all(v is None for v in k.hyperparameters.values()) for k in self.kernels)
+        family = replace(family, may_tail=is_default and not (any(self.nb) or any(flags)))
+        if not colour or len(series) <= LONG:
+            return family, series
+        # Only an autoregression lets a long record be reduced once.
+        order = colour.nd + _FOR_EACH_ZERO * colour.nc
+        reducible = series.conditioned(order + colour.integrated)
+        if reducible.is_exact and 2 * reducible.samples > series.samples:
+            return replace(family, noise=colour._replace(nd=order, nc=0).noise), reducible
+        return family, series
 
     @property
     def unknowns(self) -> int:
@@ -75,17 +103,31 @@ class FIRFamily(TransferFamily):
             scan, values = self._swept(series, scan, knots, {}, Reach.WIDE)
         scan, values = self._swept(series, scan, knots, values, Reach.AROUND)
         shortlist = scan.shortlist(_DELAYS if sum(map(len, knots)) <= 2 * _KNOTS else _DEAR_DELAYS)
-        return [Alternative(self._problem(series, delays, knots), weight, [values]) for delays, weight in shortlist]
+        best = self._problem(series, scan.best, knots)
+        best, values = self._tailed(best, values) if self.may_tail else (best, values)
+        return [Alternative(best.changed(delays=delays), weight, [values]) for delays, weight in shortlist]
+
+    def _tailed(self, problem: TransferProblem, values: Values) -> tuple[TransferProblem, Values]:
+        """With a slow tail to the end of the record, unless the data speak against one."""
+        length = problem.series.longest
+        if problem.series.excerpt is not problem.series:
+            return problem, values
+        later = (np.geomspace(own[-1] + 1, max(length, own[-1] + 1), _TAIL_KNOTS) for own in problem.structure.knots)
+        knots = tuple(map(np.union1d, problem.structure.knots, (own.astype(int) for own in later)))
+        space = Space(problem)
+        plain = Trial(problem, climb(space, space.position(values), tolerance=ROUGH))
+        tailed = plain.changed(knots=knots, tail=True)
+        best = tailed if tailed.log_mass > plain.log_mass - _AGAINST_A_TAIL else plain
+        return best.problem, best.values
 
     def following(self, earlier: Hypotheses) -> Hypotheses:
-        """With the lengths, delays and weights that were found under another kernel."""
         problem, values = earlier.best
         assert isinstance(problem, TransferProblem)
         first, *others = problem.structure.knots
         if not all(kernel.is_smooth for kernel in self.kernels) and (others or not is_dense(first)):
             raise DataError("This kernel is tried for one input and a short response only.")
         guess = {name: value for name, value in values.items() if name not in problem.kernel_parameters}
-        return Hypotheses([Alternative(self.problem(problem.structure), 0.0, [guess])], earlier.tails)
+        return Hypotheses([Alternative(self.problem(replace(problem.structure, tail=False)), 0.0, [guess])], earlier.tails)
 
     def _pilot(self, series: Series, scan: DelayScan) -> tuple[DelayScan, list[int], int, Values]:
         """A coarse TC fit that reaches past the record's end tells the delays, the lengths, and a bound on those."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -15,6 +15,11 @@ from bayes_sysid.inference.estimate import Estimates
 from bayes_sysid.inference.peaks import rough_peak
 from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.problems.family import NO_INSTRUMENTS, best_order, scan_delays
+from bayes_sysid.problems.transfer import terms
+from bayes_sysid.problems.transfer.colours import Colour
+from bayes_sysid.problems.transfer.problem import TransferProblem
+from bayes_sysid.problems.transfer.survey.pilot import Flags
+from bayes_sysid.problems.transfer.survey.survey import Scope
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.minimisation import as_estimate, by_instruments
 from bayes_sysid.problems.transfer.optima import STARTS, as_values, objective_of, optima
@@ -86,7 +91,6 @@ class PolynomialFamily(TransferFamily):
         return _Optimum(deviance + luck, deviance + penalty, objective.unpack(run.parameters))
 
     def bic(self, series: Series) -> float:
-        """Up to a constant, from a quick search, for a model whose orders are all given."""
         return self._optimum(series, tuple(delay or 0 for delay in self.nk), 1, [], STARTS - 1).bic
 
     def _search(self, series: Series) -> tuple[list[tuple[Structure, float]], list[Polynomials]]:
@@ -119,15 +123,30 @@ class PolynomialFamily(TransferFamily):
         found: list[Alternative] = []
         for structure, weight in structures:
             problem = self.problem(structure := replace(structure, **extras))
-            guesses: list[Values] = []
-            if structure.a_root is not None and problem.a.names:
-                guesses = [self._kernel_fit(structure)[1]]
-            elif (objective := objective_of(problem)).is_nonlinear:
-                runs = optima(structure, objective, known, _FEW_STARTS if found else STARTS)
-                guesses = [as_values(structure, objective, run) for run in runs if np.isfinite(run.loss)]
+            guesses = self.guesses(problem, known, _FEW_STARTS if found else STARTS)
             whole = problem if series.excerpt is series else problem.changed(series=series)
-            found.append(Alternative(whole, weight, guesses or [{}]))
+            found.append(Alternative(whole, weight, guesses))
         return found
+
+    def guesses(self, problem: TransferProblem, known: Sequence[Polynomials] = (), starts: int = STARTS) -> list[Values]:
+        structure = problem.structure
+        if structure.a_root is not None and problem.a.names:
+            return [self._kernel_fit(structure)[1]]
+        objective = objective_of(problem)
+        runs = optima(structure, objective, known, starts) if objective.is_nonlinear else []
+        return [as_values(structure, objective, run) for run in runs if np.isfinite(run.loss)] or [{}]
+
+    @property
+    def scope(self) -> Scope:
+        scope = super().scope
+        has_poles = bool(self.nf) and self.na == 0 and 0 not in self.nf
+        is_open = scope.colour and has_poles and self.nc == self.nd == 0
+        return scope._replace(colour=is_open, integrators=scope.integrators and has_poles, shifts=self.na == 0)
+
+    def of_kind(self, series: Series, colour: Colour | None, flags: Flags) -> tuple[Self, Series]:
+        """An integrator is one of F's poles."""
+        family, series = super().of_kind(series, colour, flags)
+        return replace(family, nf=[order and order - flag for order, flag in zip(self.nf, flags, strict=True)]), series
 
     def _autoregression(self, structure: Structure) -> dict[str, Any]:
         """What A's prior and the constant's need to know of the data."""
@@ -135,7 +154,7 @@ class PolynomialFamily(TransferFamily):
         a = EquationErrors(structure.series, structure.delays).arx(min(structure.na, _PILOT_ORDER), nb)[0]
         slowest = 10 / structure.series.longest  # A(1) of a lag that settles within the record
         extras: dict[str, Any] = {"a_gain": float(np.clip(abs(a.sum()), slowest, 1))}
-        if self.kernel_a is not None and not self.is_a_linear(structure):
+        if self.kernel_a is not None and not terms.is_a_linear(structure, self.offset, self.priors):
             extras["a_root"] = self._kernel_fit(structure)[0]
         return extras
 

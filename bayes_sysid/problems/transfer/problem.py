@@ -67,6 +67,9 @@ class TransferProblem(Problem):
         self.series = structure.series
         self.outputs = np.array([self.series.output])
         self.colour, self.source = noise.split(given)
+        if structure.integrated is not None:
+            self.colour = noise.ARMA(integrated=structure.integrated)
+        self.findings = [self.series.findings]
         self.naming = naming
         self._build = build
         self.local: list[Block] = []
@@ -195,8 +198,10 @@ class TransferProblem(Problem):
     def response_variables(self, drawn: Transfer) -> dict[str, Table]:
         return systems.response_variables(drawn, self.naming)
 
-    def variables(self, drawn: Transfer, coefficients: Array) -> dict[str, Table]:
-        levels = coefficients[:, self.design.shared_size :]
+    def shown(self, coefficients: Array) -> Array:
+        return coefficients[:, self.design.shared_size :]
+
+    def variables(self, drawn: Transfer, levels: Array) -> dict[str, Table]:
         found = self.response_variables(drawn) | systems.disturbance_variables(drawn, self.design, levels, self.naming)
         if "noise_std" in self.priors:
             found["noise_std"] = Table(drawn.noise_std, {})  # with its floor
@@ -214,12 +219,20 @@ class TransferProblem(Problem):
         return np.where(self.series.scored, squares / weights, np.nan)
 
     def leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
+        terms = self._leave_one_out(values, coefficients, integrate)
+        if (replaced := self.series.findings.log_densities) is None:
+            return terms
+        every = np.tile(replaced, (len(terms), 1))
+        every[:, self.series.scored] += terms
+        return every[:, self.series.measured]
+
+    def _leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
         if self._lagged_output is None:
             at = self.arguments(values)
             return self.marginal.leave_one_out(at, None if integrate else coefficients[:, : len(at.shared)])
         # A sample is a regressor of later ones too, so A cannot stay integrated out.
         drawn = coefficients[:, self._lagged_output]
-        return np.concatenate([self._given_a.leave_one_out(values | {"A": a}, a, True) for a in drawn])
+        return np.concatenate([self._given_a._leave_one_out(values | {"A": a}, a, True) for a in drawn])
 
     @cached_property
     def _given_a(self) -> TransferProblem:

@@ -21,6 +21,8 @@ class Structure:
     na: int = 0
     nc: int = 0
     nd: int = 0
+    integrated: bool | None = None  # whether the noise is summed, if that is not left to the model's own
+    tail: bool = False  # whether each kernel is given a faint slow tail
     a_root: Array | None = None  # a root of A's prior covariance, where A has a kernel but cannot be integrated out
     a_gain: float = 1.0  # roughly |A(1)|, by which the equation's constant is smaller than the offset
     std: float | None = None  # fixes the noise level, for Student-t weights

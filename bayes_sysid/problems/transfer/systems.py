@@ -1,5 +1,6 @@
 """The coefficients of a design, as transfer functions and as named variables."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,41 @@ from bayes_sysid.solvers.transfer.design import Design, Source
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
 from bayes_sysid.support import Array
 
+_LAGS = 2000  # over which a response is followed, where only its mean matters
 _CHUNK = 2_000_000  # numbers that are expanded at a time
 
 
-def transfer_of(series: Series, **parts: Any) -> Transfer:
+def transfer_of(series: Series, ramp: Array, **parts: Any) -> Transfer:
+    """The plant's draws, from those of the Gaussian problem that its survey left. `ramp` is the last trend's height."""
+    findings = series.findings
+    sums = series.sums
+    count = len(ramp)
     origins: dict[str, Any] = {"input_origin": series.input_origin, "output_origin": series.output_origin}
-    return Transfer(input_scale=series.input_scale, output_scale=series.output_scale, **origins, **parts)
+    input_scale = sums.input_scale if sums else series.input_scale
+    drawn = Transfer(input_scale=input_scale, output_scale=series.output_scale, **origins, **parts)
+    if sums:
+        drawn = drawn.summed(sums.flags)
+        drawn = replace(drawn, constant=sums.rate * ramp - drawn.slope()[:, 0] @ sums.balance)
+    elif not drawn.free_level and (rows := np.flatnonzero(drawn.drifts() & ~drawn.a[:, 1:].any())).size:
+        constant = drawn.constant.copy()
+        constant[rows] = _mean_level(series.excerpt, drawn.take(rows))
+        drawn = replace(drawn, constant=np.where(drawn.constant == 0, 0.0, constant))
+    if misfit := findings.misfit:
+        c, d = (np.tile(polynomial, (count, 1)) for polynomial in (misfit.c, misfit.d))
+        drawn = replace(drawn, c=c, d=d, noise_std=np.full(count, misfit.std))
+    return replace(drawn, nu=np.minimum(drawn.nu, findings.nu))
+
+
+def _mean_level(series: Series, drawn: Transfer) -> Array:
+    """The constants that leave no mean error. Under drift the likelihood's own is the level long before the record."""
+    length = min(series.longest, _LAGS)
+    means = np.zeros((len(series.inputs), length))  # of each input at each lag, less its past's level
+    for span in series.spans:
+        sums = series.inputs[:, span].cumsum(axis=1)[:, : -length - 1 : -1]
+        means[:, : sums.shape[1]] += sums / len(series)
+    late = means[:, -1] + series.along_time(series.levels).mean(axis=1)
+    early = np.einsum("sit,it->s", drawn.impulse(length)[:, 0], means - means[:, -1:])
+    return series.bridged().y.mean() - early - drawn.gain()[:, 0] @ late
 
 
 def as_transfer(series: Series, design: Design, polynomials: Polynomials, std: Any, nu: Any) -> Transfer:
@@ -33,7 +63,7 @@ def as_transfer(series: Series, design: Design, polynomials: Polynomials, std: A
         return np.full((count, value.shape[-1]), value)
 
     branches = []
-    constant = np.zeros(count)
+    constant = ramp = np.zeros(count)
     for term, span in design.layout[len(design.local) :]:
         own = coefficients[:, span.start - design.local_size : span.stop - design.local_size]
         if isinstance(term.source, int):
@@ -42,6 +72,8 @@ def as_transfer(series: Series, design: Design, polynomials: Polynomials, std: A
             branches.append(Branch(term.source, term.lags - term.lags[0], delay, own, rows(denominator)))
         elif term.source is Source.OUTPUT:
             a = monic(own)
+        elif term.source is Source.TREND:
+            ramp = own[:, -1]
         else:
             constant = own[:, 0]
     if free_level := design.own_offset is not None:
@@ -49,7 +81,7 @@ def as_transfer(series: Series, design: Design, polynomials: Polynomials, std: A
     if design.at_output[:-1].any():
         constant = constant * a.sum(axis=-1)
     noise = {"a": rows(a), "c": rows(c), "d": rows(d), "noise_std": np.full(count, std), "nu": np.full(count, nu)}
-    return transfer_of(series, free_level=free_level, branches=tuple(branches), constant=constant, **noise)
+    return transfer_of(series, ramp, free_level=free_level, branches=tuple(branches), constant=constant, **noise)
 
 
 def _impulse(branch: Branch, suffix: str) -> Table:

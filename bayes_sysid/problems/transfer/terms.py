@@ -1,5 +1,6 @@
 """The parts that transfer-function models are put together from, each with its default prior."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,18 +9,51 @@ import numpy as np
 from bayes_sysid import noise, priors
 from bayes_sysid.inference.problem import sampling_effort
 from bayes_sysid.kernels import TC, Kernel
+from bayes_sysid.kernels.library import TailedTC
 from bayes_sysid.lti.knots import spaced_knots
 from bayes_sysid.lti.polynomials import ONE, from_reflection, monic, padded
 from bayes_sysid.priors import Given, Normal
 from bayes_sysid.problems.formulas import Formula
 from bayes_sysid.problems.transfer.problem import TransferProblem
-from bayes_sysid.problems.transfer.structure import Block, input_suffix
+from bayes_sysid.problems.transfer.structure import Block, Naming, Structure, input_suffix
 from bayes_sysid.solvers.transfer.design import Source, Term
 from bayes_sysid.solvers.transfer.whitening import stationary_covariance
 from bayes_sysid.support import Array, DataError, Offset, Values, limits
 
 _FADE = TC()
 _LONG_NUMERATOR = 12  # coefficients; past it B is an impulse response, whose transient fades as FIR's does
+
+
+def assemble(
+    structure: Structure,
+    given: noise.Noise | None,
+    naming: Naming,
+    offset: Offset,
+    kernels: Sequence[Kernel] = (),
+    kernel_a: Kernel | None = None,
+    chosen: Given | None = None,
+) -> TransferProblem:
+    """The problem of a model with this noise, these kernels for its inputs and for A, and these `chosen` priors."""
+    if (count := sum(structure.nb)) > limits.COEFFICIENTS:
+        raise ValueError(f"The inputs need {count} coefficients, and the limit is {limits.COEFFICIENTS}. Lower nb.")
+    chosen = chosen or {}
+    problem = TransferProblem(
+        structure, given, naming, lambda other: assemble(other, given, naming, offset, kernels, kernel_a, chosen)
+    )
+    for index, kernel in enumerate(kernels):
+        add_input(problem, index, TailedTC() if structure.tail else kernel, chosen)
+    if structure.na:
+        add_autoregression(problem, kernel_a, chosen, is_a_linear(structure, offset, chosen))
+    add_disturbance(problem, offset, chosen)
+    add_past(problem, chosen)
+    return finish(problem)
+
+
+def is_a_linear(structure: Structure, offset: Offset, given: Given) -> bool:
+    """Whether the lagged output can serve as a regressor, which makes A Gaussian."""
+    is_arx = structure.series.is_exact and not (structure.nc or structure.nd or any(structure.nf))
+    is_declared = structure.explicit or structure.explicit_a or {"A", "offset"} & set(given)
+    return is_arx and not is_declared and not (structure.starts_settled and offset)
 
 
 def _kernel_block(problem: TransferProblem, term: Term, kernel: Kernel, energy: float, pattern: str) -> Block:
@@ -92,7 +126,10 @@ def add_disturbance(problem: TransferProblem, offset: Offset, given: Given) -> N
     structure = problem.structure
     _add_noise(problem, given)
     if offset:
-        _add_offset(problem, offset == "each", given)
+        _add_offset(problem, problem.series.has_own_levels(offset), given)
+    if (trends := problem.series.trends) is not None:
+        variance = Formula.constant(problem.series.output_scale**2)
+        problem.shared.append(Block(Term(Source.TREND, np.arange(len(trends))), variance))
     if order := max(structure.na + structure.nd + len(problem.colour.factor) - 1, structure.nc):
         starts_stationary = structure.starts_settled and not problem.series.has_levels and problem.a.names
         if not structure.na or starts_stationary:
@@ -109,7 +146,8 @@ def _add_noise(problem: TransferProblem, given: Given) -> None:
     problem.d = d = _stable_polynomial(problem, "D", structure.nd, given)
     if len(factor) > 1:
         problem.d = Formula(lambda xp, values: np.convolve(d(values), factor), d.names)
-    problem.parameter("noise_std", structure.std or problem.source.std, priors.noise_std(series.output_scale))
+    width = series.findings.misfit and series.findings.misfit.width
+    problem.parameter("noise_std", structure.std or width or problem.source.std, priors.noise_std(series.output_scale))
     floor = max(noise.FLOOR * series.output_scale, series.sensor.rounding) if "noise_std" in problem.priors else 0.0
     problem.std = Formula(lambda xp, values: np.sqrt(values["noise_std"] ** 2 + floor**2), ("noise_std",))
     if structure.latent:

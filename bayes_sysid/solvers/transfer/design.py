@@ -18,6 +18,7 @@ class Source(Enum):
     OUTPUT = auto()  # minus y, which makes A linear too
     CONSTANT = auto()
     LEVEL = auto()  # a constant in y itself and not in its equation: the plant had settled there before the start
+    TREND = auto()  # the series' trends, one for each of the term's lags
     PAST = auto()  # a pulse at the start of each experiment whose past is unknown
     NOISE = auto()  # a pulse at the start of every experiment, for the noise's initial state. It bypasses D
 
@@ -91,6 +92,9 @@ class Design:
         for term, rows in self.layout:
             if not opening and term.source in PULSES:
                 out[rows] = 0.0
+                continue
+            if term.source is Source.TREND:
+                out[rows] = series.trends
                 continue
             signal, bounds, inside = _timeline(term, series, denominators)
             if inside is None:

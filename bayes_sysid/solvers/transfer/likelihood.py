@@ -11,11 +11,10 @@ from bayes_sysid.lti.filters import filtered
 from bayes_sysid.lti.polynomials import ONE
 from bayes_sysid.solvers.gaussian import Solution
 from bayes_sysid.solvers.transfer.design import Design
+from bayes_sysid.solvers.transfer.precision import Precision
 from bayes_sysid.solvers.transfer.reduction import reduce
 from bayes_sysid.solvers.transfer.whitening import Whitener
 from bayes_sysid.support import Array, factor
-
-_ROUNDING = 1e-14  # what is left of a precision when one sample alone sets a coefficient
 
 
 @dataclass
@@ -53,7 +52,7 @@ class Marginal:
         self._constant = all(term.denominator is None for term, _ in design.layout)
         if depth and (series.has_gaps or series.samples < 2 * design.size * (depth + 1) * len(series.spans)):
             depth = None
-        self._depth = depth if self._constant else None
+        self._depth = depth if self._constant and series.added is None else None
 
     @property
     def is_reduced(self) -> bool:
@@ -77,7 +76,7 @@ class Marginal:
         """One pass over the samples: the rows, the whitener, the innovations and the white rows."""
         rows = self.rows(at)
         weights = self.series.weights if at.weights is None else at.weights
-        whitener = Whitener(self.series, at.a, at.c, at.d, weights, keep)
+        whitener = Whitener(self.series, at.a, at.c, at.d, weights, keep, at.std)
         innovations = whitener.innovations(rows, whitener.numerators(self.design))
         return rows, whitener, innovations, whitener.standardise(innovations)
 
@@ -133,17 +132,25 @@ class Marginal:
             bar.a = np.zeros(len(at.a))
             return value, bar
         white_bar = bars[0] if len(bars) == 1 else np.hstack(bars)
-        rows_bar, (bar.a, bar.c, bar.d), bar.weights = whitener.pullback(rows, self.design, innovations, white_bar)
+        rows_bar, polynomials_bar, bar.weights, std_bar = whitener.pullback(rows, self.design, innovations, white_bar)
+        bar.a, bar.c, bar.d = polynomials_bar
+        bar.std += std_bar
         bar.denominators = self.design.pullback(self.series, at.denominators, rows_bar)
         return value, bar
 
     def errors(self, at: Arguments) -> Array:
         """The white residuals at the posterior mean, in the output's units, and zero where not scored."""
+        return self._left(self._pass(at)[-1], at)
+
+    def disturbances(self, at: Arguments) -> Array:
+        """The output less its simulation at the posterior mean, for a model without A. In a gap the output is zero."""
+        return self._left(self.rows(at) * ~self.design.bypasses_noise[:, None], at)
+
+    def _left(self, rows: Array, at: Arguments) -> Array:
         _, solution = self.evaluate(at)
-        *_, white = self._pass(at)
         mean = solution.mean if at.mean is None else solution.mean + at.mean
         weights = (np.concatenate([-solution.local_mean(e), -mean, [1.0]]) for e in range(len(self.series.spans)))
-        return np.concatenate([own @ white[:, span] for own, span in zip(weights, self.series.spans, strict=True)])
+        return np.concatenate([own @ rows[:, span] for own, span in zip(weights, self.series.spans, strict=True)])
 
     def _projected(self, white: Array, at: Arguments) -> Array:
         """Rows whose last is minus the white residual over σ, and whose others' squares add up to the leverages."""
@@ -155,6 +162,10 @@ class Marginal:
         """The variance of each white fitted value, over σ²."""
         projected = self._projected(self._pass(at)[-1], at)
         return np.einsum("it,it->t", projected[:-1], projected[:-1])
+
+    def precision(self, at: Arguments) -> Precision:
+        _, whitener, _, white = self._pass(at)
+        return Precision(whitener, self._projected(white, at), at.std)
 
     def leave_one_out(self, at: Arguments, shared: Array | None = None) -> Array:
         """log p(y_t | every other sample) at the scored samples, from the diagonal of the precision of y.
@@ -168,14 +179,12 @@ class Marginal:
             errors = (white[-1] - self.design.to_steps(shared.T).T @ white[self._shared]) / at.std
             for span in self.series.spans:
                 errors[:, span] -= errors[:, span] @ explained[:, span].T @ explained[:, span]
-        pulled = whitener.transposed(np.vstack([explained, errors]))[:, self.series.scored]
-        explained, errors = np.split(pulled, [len(explained)])
-        precision = np.maximum(whitener.precisions()[self.series.scored] - (explained**2).sum(axis=0), _ROUNDING)
-        return -0.5 * (np.log(2 * np.pi * at.std**2 / precision) + errors**2 / precision)
+        misses, variances = Precision(whitener, np.vstack([explained, errors]), at.std, len(errors)).of_samples()
+        return -0.5 * (np.log(2 * np.pi * variances) + misses**2 / variances)[:, self.series.scored]
 
 
 def replicate(marginal: Marginal, at: Arguments, lagged_output: slice | None, rng: np.random.Generator) -> Array:
-    """The scored samples, with fresh coefficients. `lagged_output` is A's place among the shared ones, if any."""
+    """The measured samples, with fresh coefficients. `lagged_output` is A's place among the shared ones, if any."""
     series = marginal.series
     design = marginal.design
     local, shared = (factor(np.diag(prior) if prior.ndim == 1 else prior) for prior in (at.local, at.shared))
@@ -199,4 +208,4 @@ def replicate(marginal: Marginal, at: Arguments, lagged_output: slice | None, rn
     level = design.at_output[:-1]
     drive = filtered(combined(~(bypass | level)), at.d, None, series.bounds) + combined(bypass)
     drive += filtered(shocks, at.c, None, series.bounds)
-    return (combined(level) + filtered(drive, None, a, series.bounds))[series.scored]
+    return (combined(level) + filtered(drive, None, a, series.bounds))[series.measured]

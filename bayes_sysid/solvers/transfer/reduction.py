@@ -76,6 +76,7 @@ def _blocks(design: Design, series: Series, depth: int, stop: int | None = None)
 
 def _suits_correlations(design: Design, series: Series) -> bool:
     is_plain = series.samples == len(series) and series.weights is None and not series.has_levels
+    is_plain = is_plain and series.trends is None
     is_long = len(series) > max(2 * _BLOCK, 8 * design.reach)  # below it, the direct products are quicker
     return is_plain and is_long and all(knots.is_dense(term.lags) for term, _ in design.layout)
 

@@ -133,10 +133,11 @@ def likely_delays(series: Series, longest: int) -> list[list[int]]:
     for u in series.inputs:
         rows = np.vstack([shifted(u, np.arange(longest + _WINDOW), series.bounds) * weights, base[-1]])
         rows -= regress(base[:-1], rows) @ base[:-1]
-        gram = rows @ rows.T
-        ridge = (1e-9 * gram.diagonal()[:-1].max() + TINY) * np.eye(_WINDOW)
-        pulls = gram[windows, -1, None]
-        explained = pulls * np.linalg.solve(gram[windows[:, :, None], windows[:, None]] + ridge, pulls)
+        gram = np.empty((longest + 1, _WINDOW, _WINDOW))
+        for i, j in np.ndindex(_WINDOW, _WINDOW):
+            gram[:, i, j] = np.einsum("it,it->i", rows[i : i + longest + 1], rows[j : j + longest + 1])
+        pulls = (rows @ rows[-1])[windows, None]
+        explained = pulls * np.linalg.solve(gram + (1e-9 * gram.max() + TINY) * np.eye(_WINDOW), pulls)
         best = int(explained.sum(axis=(1, 2)).argmax())
         found.append(list(range(max(best - 1, 0), min(best + _WINDOW, longest + 1))))
     return found

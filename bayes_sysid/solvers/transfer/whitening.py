@@ -18,7 +18,7 @@ from bayes_sysid.support.compiled import jit
 
 _DOUBLINGS = 10  # the noise began 1024 samples ago, so that an integrator has a covariance too
 _CERTAIN = 1e-15  # a state's variance, over the noise's, that is lost to rounding
-_AT_REST = np.empty((0, 0)), np.empty(0)  # for `gains`: no initial covariance, and no added noise
+_AT_REST = np.empty((0, 0))  # for `gains`: no initial covariance
 
 
 class Gains(NamedTuple):
@@ -92,20 +92,31 @@ def gains(
 
 @jit
 def _gains_adjoint(
-    c: Array, observed: Array, variances: Array, bounds: Array, forward: Gains, feedback_bar: Array, spreads_bar: Array
-) -> tuple[Array, Array, Array]:
-    """Gradients for a, c and v, where r = 0. Backwards in time, with later = P̄′ and miss = later (gain − c),
+    a: Array,
+    c: Array,
+    observed: Array,
+    variances: Array,
+    added: Array,
+    bounds: Array,
+    forward: Gains,
+    feedback_bar: Array,
+    spreads_bar: Array,
+) -> tuple[Array, Array, Array, Array]:
+    """Gradients for a, c, v and r. Backwards in time, with later = P̄′ and miss = later (gain − c),
 
     P̄ = Lᵀ later L,   c̄ −= 2 v miss,   v̄ = miss · (gain − c);
     in a gap,  ā += gain_bar + 2 (v miss − later L P[:, 0]);
     else, with share = gain_bar / spread,  c̄ += gain_bar − share P₀₀,  P̄[1:, 0] += share (half on each side),
-    P̄₀₀ −= share · c,  spread_bar −= share · (gain − c);  and at last P̄₀₀ and v̄ both gain spread_bar.
+    P̄₀₀ −= share · c,  spread_bar −= share · (gain − c);  and at last P̄₀₀, v̄ and r̄ all gain spread_bar.
+    For r, with leak = later (gain − a):  r̄ = leak · (gain − a) − share · (c − a),  ā += r (share − 2 leak),
+    c̄ −= r share.
     """
     feedback, spreads, states = forward
     order = len(c)
     a_bar = np.zeros(order)
     c_bar = np.zeros(order)
     variances_bar = np.zeros(len(observed))
+    added_bar = np.zeros(len(observed))
     state_bar = np.zeros((order + 1, order + 1))
     for e in range(len(bounds) - 1):
         later = np.zeros_like(state_bar)
@@ -115,15 +126,18 @@ def _gains_adjoint(
             spread_bar = spreads_bar[t]
             _pull_back(later, gain, state_bar)
             for i in range(order):
-                miss = moved = 0.0
+                miss = moved = leak = 0.0
                 for j in range(order):
+                    leak += later[i, j] * (gain[j] - a[j])
                     miss += later[i, j] * (gain[j] - c[j])
                     moved += later[i, j] * (state[j + 1, 0] - gain[j] * state[0, 0])
                 c_bar[i] -= 2 * miss * variances[t]
                 variances_bar[t] += miss * (gain[i] - c[i])
                 if observed[t]:  # the next covariance is stationary in the optimal gain
                     share = feedback_bar[t, i] / spreads[t]
-                    c_bar[i] += feedback_bar[t, i] - share * state[0, 0]
+                    c_bar[i] += feedback_bar[t, i] - share * (state[0, 0] + added[t])
+                    a_bar[i] += added[t] * (share - 2 * leak)
+                    added_bar[t] += leak * (gain[i] - a[i]) - share * (c[i] - a[i])
                     state_bar[i + 1, 0] += share / 2
                     state_bar[0, i + 1] += share / 2
                     state_bar[0, 0] -= share * c[i]
@@ -132,8 +146,9 @@ def _gains_adjoint(
                     a_bar[i] += feedback_bar[t, i] + 2 * (miss * variances[t] - moved)
             state_bar[0, 0] += spread_bar
             variances_bar[t] += spread_bar
+            added_bar[t] += spread_bar
             later, state_bar = state_bar, later
-    return a_bar, c_bar, variances_bar
+    return a_bar, c_bar, variances_bar, added_bar
 
 
 @jit
@@ -171,10 +186,12 @@ class Whitener:
     """Turns the rows of a design into rows whose noise is white with unit variance, and zero where not scored.
 
     The model is a y = d (regressors) + c e, where `a` is the product of the model's A and D. `weights` are the
-    relative precisions of e.
+    relative precisions of e. Its level `std` matters only beside the readings' own errors.
     """
 
-    def __init__(self, series: Series, a: Array, c: Array, d: Array, weights: Array | None, keep: bool = False) -> None:
+    def __init__(
+        self, series: Series, a: Array, c: Array, d: Array, weights: Array | None, keep: bool = False, std: float = 0.0
+    ) -> None:
         self.series = series
         self.order = max(len(a), len(c)) - 1
         self._lengths = [len(a), len(c), len(d)]
@@ -183,8 +200,12 @@ class Whitener:
         self.feedback = self._c[None]
         self.spreads = None if weights is None else 1 / weights
         self._variances = np.ones(len(series)) if self.spreads is None else self.spreads
-        if self.order and series.has_gaps:
-            self._gains = gains(self._a, self._c, series.observed, self._variances, series.bounds, *_AT_REST, keep)
+        self._std = std or series.findings.noise_std
+        if series.added is not None or (self.order and series.has_gaps):
+            self._added = np.zeros(len(series)) if series.added is None else series.added / self._std**2
+            self._gains = gains(
+                self._a, self._c, series.observed, self._variances, series.bounds, _AT_REST, self._added, keep
+            )
             self.feedback, self.spreads, _ = self._gains
         self.scale: Array | None = None if series.samples == len(series) else series.scored.astype(float)
         self.log_determinant = 0.0  # of the noise's covariance
@@ -214,11 +235,12 @@ class Whitener:
 
     def pullback(
         self, rows: Array, design: Design, innovations: Array, white_bar: Array
-    ) -> tuple[Array, list[Array], Array | None]:
-        """Gradients for the rows, for a, c and d, and for the weights, of f(white) - log_determinant / 2.
+    ) -> tuple[Array, list[Array], Array | None, float]:
+        """Gradients for the rows, for a, c and d, for the weights and for `std`, of f(white) - log_determinant / 2.
 
         As white = innovations / √spreads,  spreads_bar = −(Σ innovations_bar innovations + scored) / (2 spreads).
         Without gaps the feedback is c and the spreads are the variances. weights_bar = −variances_bar variances².
+        The readings' errors count as r = added / std², so  std_bar = −2 r̄ · r / std.
         """
         series = self.series
         rows_bar = innovations_bar = self._unstandardise(white_bar)
@@ -226,22 +248,29 @@ class Whitener:
         variances_bar = np.empty(0)
         if self.spreads is not None:
             variances_bar = -0.5 * (np.einsum("it,it->t", innovations_bar, innovations) + series.scored) / self.spreads
+        feedback_bar = np.empty((len(series), 0))
         if self.order:
             rows_bar, numerators_bar, feedback_bar = recursion_adjoint(
                 rows, self.numerators(design), self.feedback[None], series.bounds, innovations, innovations_bar
             )
             c_bar = feedback_bar[0]
-            if self._gains is not None:
-                a_bar, c_bar, variances_bar = _gains_adjoint(
-                    self._c, series.observed, self._variances, series.bounds, self._gains, feedback_bar, variances_bar
-                )
-            a_bar = a_bar + numerators_bar[design.at_output].sum(axis=0)
+            a_bar = numerators_bar[design.at_output].sum(axis=0)
             d_bar = numerators_bar[~(design.at_output | design.bypasses_noise)].sum(axis=0)
+        std_bar = 0.0
+        if self._gains is not None:
+            forward = self._a, self._c, series.observed, self._variances, self._added, series.bounds, self._gains
+            through, c_bar, variances_bar, added_bar = _gains_adjoint(*forward, feedback_bar, variances_bar)
+            a_bar = a_bar + through
+            std_bar = -2 * float(added_bar @ self._added) / self._std
         bars = [np.append(0.0, bar[: n - 1]) for bar, n in zip((a_bar, c_bar, d_bar), self._lengths, strict=True)]
-        return rows_bar, bars, None if self.spreads is None else -variances_bar * self._variances**2
+        return rows_bar, bars, None if self.spreads is None else -variances_bar * self._variances**2, std_bar
+
+    def applied(self, signals: Array) -> Array:
+        """W applied to each row, where W whitens the output."""
+        return self.standardise(self.innovations(signals, self._a[None]))
 
     def transposed(self, white: Array) -> Array:
-        """Wᵀ applied to each row, where W whitens the output."""
+        """Wᵀ applied to each row."""
         bar = self._unstandardise(white)
         if not self.order:
             return bar

@@ -1,0 +1,41 @@
+"""What a survey of a record has found, beyond the samples and weights that every likelihood reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_sysid.support import Array, Note
+
+
+class Misfit(NamedTuple):
+    """An error that is the model's own, and no noise. G is fitted under white noise, widened to allow for it."""
+
+    width: float  # the standard deviation of that white noise
+    c: Array
+    d: Array
+    std: float  # with `c` and `d`, the filter that predicts the error
+    log_correction: float  # the error's log evidence under that filter, less that under the white noise
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Findings:
+    log_densities: Array | None = None
+    """For each sample, what its log likelihood lacks where the reading was replaced. NaN where there is none."""
+    inexact: int = 0  # readings that no longer have a density, so that the evidence is one of other data
+    outliers: Array | None = None  # for each sample, its precision over an ordinary one's
+    nu: float = np.inf  # of the Student-t innovations that would predict such outliers
+    noise_std: float = 1.0  # roughly, for the searches that have no noise level of their own
+    misfit: Misfit | None = None
+    controlled: Sequence[int] = ()  # the inputs that cannot act within the sample, since a controller sets them
+    own_levels: bool = False  # whether the experiments lie at different levels
+    delays: Sequence[int] = ()  # likely ones
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    notes: Sequence[Note] = ()
+
+    @property
+    def log_correction(self) -> float:
+        """What the log evidence of the surveyed samples lacks."""
+        replaced = 0.0 if self.log_densities is None else float(np.nansum(self.log_densities))
+        return replaced + (self.misfit.log_correction if self.misfit else 0.0)

@@ -1,0 +1,120 @@
+"""The sum over what a model leaves open about a plant's kind: the colour of its noise, and its integrators."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from bayes_sysid import priors
+from bayes_sysid.data.series import Series
+from bayes_sysid.inference.hypotheses import Hypotheses
+from bayes_sysid.inference.problem import Alternative
+from bayes_sysid.problems.transfer import colours, misfit
+from bayes_sysid.problems.transfer.colours import WHITE, Colour
+from bayes_sysid.problems.transfer.problem import TransferProblem
+from bayes_sysid.problems.transfer.survey.pilot import Flags
+from bayes_sysid.problems.transfer.survey.survey import Survey
+from bayes_sysid.problems.transfer.trial import Trial
+from bayes_sysid.support import Values
+
+LONG = 5000  # samples, past which one kind is clear, and each costs too much to try
+_WORTH_A_CLIMB = 4.0  # in log evidence on the disturbances, behind the best colour
+_RIVALS = 3  # colours that are climbed to
+_WORTH_INTEGRATING = 3.5  # further behind, a kind would get under 3% of the draws
+_MISLEADING = 10.0  # a search under a colour that is this far behind may have found the wrong lengths or delays
+
+
+class Open(Protocol):
+    """A family whose kind is open."""
+
+    def of_kind(self, series: Series, colour: Colour | None, flags: Flags) -> tuple[Self, Series]: ...
+
+    def hypotheses(self, group: Series) -> Hypotheses: ...
+
+    def guesses(self, problem: TransferProblem) -> list[Values]: ...
+
+
+def _searched(family: Open, series: Series, colour: Colour | None, flags: Flags) -> Hypotheses:
+    own, group = family.of_kind(series, colour, flags)
+    log_prior = priors.log_integrators(flags) + (colour.log_prior if colour else 0.0)
+    return replace(own.hypotheses(group), log_prior=log_prior)
+
+
+def likeliest(family: Open, series: Series, colour: Colour | None, choices: Sequence[Flags]) -> Hypotheses:
+    """Of the choices of integrators, under this colour or the family's own."""
+    found = [_searched(family, series, colour, flags) for flags in choices]
+    return max(found, key=lambda each: each.log_evidence) if len(found) > 1 else found[0]
+
+
+def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
+    """With every plausible kind or, without `mix`, the likeliest."""
+    series = survey.series
+    if len(series) > LONG:
+        series = survey.with_misfit
+        return likeliest(family, series, WHITE if series.findings.misfit else survey.colour, survey.integrators[:1])
+    flags = min(survey.integrators, key=sum)  # a response that must stand in for an integrator needs the most lags
+
+    def search(problem: TransferProblem) -> Trial:
+        return Trial.searched(problem, family.guesses(problem))
+
+    found = _searched(family, series, survey.colour, flags)
+    first, trials = _recoloured(found)
+    if colours.log_posterior(trials[0]) > colours.log_posterior(first) + _MISLEADING:
+        found = _searched(family, series, Colour.of(trials[0].problem.structure), flags)
+        first, trials = _recoloured(found)
+    for other in (other for other in survey.integrators if other != flags):
+        trials.append(search(trials[0].problem.changed(**_integrating(trials[0], series, other))))
+    trials.sort(key=lambda trial: -colours.log_posterior(trial))
+    if verdict := misfit.check(trials[0], search):
+        white = likeliest(family, misfit.noted(series, verdict), WHITE, survey.integrators)
+        return replace(white, log_prior=white.log_prior - WHITE.log_prior)  # the misfit has its own colour's
+    return _mixed(found, first, trials if mix else trials[:1], family.guesses)
+
+
+def _recoloured(found: Hypotheses) -> tuple[Trial, list[Trial]]:
+    """The best of the alternatives, and that under each plausible colour, the best first."""
+    located = found.likeliest
+    first = Trial(located.alternative.problem, located.peaks[0])  # type: ignore[arg-type]
+    if Colour.of(first.problem.structure) == WHITE and colours.is_white(first):
+        return first, [first]
+    fits = colours.ranked(first)
+    logs = {colour: fit.log_mass + colour.log_prior for colour, fit in fits.items()}
+    chosen = [colour for colour, log in logs.items() if log > max(logs.values()) - _WORTH_A_CLIMB][:_RIVALS]
+    chosen = list(dict.fromkeys([*chosen, Colour.of(first.problem.structure)]))
+    trials = [colours.under(first, colour, fits[colour]) for colour in chosen]
+    return first, sorted(trials, key=lambda trial: -colours.log_posterior(trial))
+
+
+def _integrating(trial: Trial, series: Series, flags: Flags) -> dict[str, Any]:
+    """The changes of structure to these integrators, each of which is one of its input's poles."""
+    structure = trial.problem.structure
+    now = trial.series.sums.flags if trial.series.sums else np.zeros(len(flags), int)
+    nf = structure.nf if trial.problem.naming.is_fir else tuple((np.add(structure.nf, now) - flags).tolist())
+    return {"series": series.summed(flags), "nf": nf}
+
+
+def _mixed(
+    found: Hypotheses, first: Trial, trials: list[Trial], guesses: Callable[[TransferProblem], list[Values]]
+) -> Hypotheses:
+    """The best kind takes every delay. Each other takes the best, which stands for them all."""
+    best, *others = trials
+    structure = best.problem.structure
+    kind = {name: getattr(structure, name) for name in ("series", "nf", *Colour._fields)}
+
+    def log_prior(trial: Trial) -> float:
+        return colours.log_posterior(trial) - trial.log_mass
+
+    def moved(own: Alternative) -> Alternative:
+        if best is first:
+            return own._replace(log_prior=own.log_prior + log_prior(best))
+        problem = own.problem.changed(**kind)  # type: ignore[attr-defined]
+        starts = [best.values] + ([] if problem.is_linear else guesses(problem))
+        return Alternative(problem, own.log_prior + log_prior(best), starts)
+
+    alternatives = [moved(located.alternative) for located, _ in found.shares()]
+    all_delays = found.log_evidence - found.correction - first.log_mass
+    for trial in others:
+        if colours.log_posterior(trial) > colours.log_posterior(best) - _WORTH_INTEGRATING:
+            alternatives.append(Alternative(trial.problem, all_delays + log_prior(trial), [trial.values]))
+    return replace(found, log_prior=log_prior(best)) if best is first and len(alternatives) == len(found.shares()) else Hypotheses(alternatives)

@@ -1,0 +1,1 @@
+"""What a running plant does to its record, found once and in one way for every family."""

@@ -1,0 +1,89 @@
+"""A quick model that can follow any plant: a coarse impulse response under the TC kernel, with an open noise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_sysid.data.series import Series
+from bayes_sysid.inference.delays import Reach
+from bayes_sysid.inference.problem import Space
+from bayes_sysid.kernels import TC
+from bayes_sysid.lti.knots import spaced_knots
+from bayes_sysid.problems.family import scan_delays
+from bayes_sysid.problems.transfer import colours, terms
+from bayes_sysid.problems.transfer.colours import WHITE, Colour
+from bayes_sysid.problems.transfer.structure import Naming, Structure
+from bayes_sysid.problems.transfer.trial import Trial
+from bayes_sysid.support import Offset
+
+type Flags = tuple[bool, ...]
+
+_KNOTS = 60  # for one input, and fewer for each of several
+_FEWEST_KNOTS = 24
+_BEYOND = 2  # lengths of the record that the response may last
+_LATE = 1 / 8  # of the record. A response with much of its area after that may never settle
+_MUCH = 0.05
+_RIVAL = 6.0  # in log evidence, within which another model may prefer other integrators
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    series: Series  # before any input is summed
+    trial: Trial
+    given: Sequence[int | None]  # delays
+    flags: Flags
+
+    @staticmethod
+    def of(series: Series, offset: Offset, given: Sequence[int | None]) -> Pilot:
+        count = len(given)
+        knots = spaced_knots(_BEYOND * series.longest, max(int(_KNOTS / np.sqrt(count or 1)), _FEWEST_KNOTS))
+        structure = Structure(series, scan_delays([series], given).best, (knots,) * count, (0,) * count)
+        naming = Naming(True, bool(offset), (False,) * count)
+        trial = Trial.searched(terms.assemble(structure, None, naming, offset, [TC()] * count))
+        return Pilot(series, trial, given, (False,) * count).rescanned()
+
+    @property
+    def colour(self) -> Colour:
+        return Colour.of(self.trial.problem.structure)
+
+    def on(self, series: Series, follow: bool = True) -> Pilot:
+        return replace(self, series=series, trial=self.trial.on(series.summed(self.flags), follow))
+
+    def refitted(self, series: Series) -> Pilot:
+        """On samples that differ more than `on` can follow."""
+        return replace(self, series=series, trial=self.trial.changed(series=series.summed(self.flags)))
+
+    def rescanned(self) -> Pilot:
+        """With the best delays at the present hyperparameters."""
+        trial = self.trial
+        now = trial.problem.structure.delays
+        scan = scan_delays([self.series], self.given, now)
+        best = scan.swept(lambda delays: Space(trial.problem.changed(delays=delays)).height(trial.values), Reach.WIDE).best
+        return self if best == now else replace(self, trial=trial.changed(delays=best))
+
+    def recoloured(self, anyway: bool = False) -> Pilot:
+        """Under the likeliest colour. With `anyway`, one is tried even if the noise looks white."""
+        trial = self.trial
+        if self.colour == WHITE and colours.is_white(trial) and not anyway:
+            return self
+        colour, fit = next(item for item in colours.ranked(trial).items() if item[0] != WHITE or self.colour != WHITE)
+        return replace(self, trial=max(trial, colours.under(trial, colour, fit), key=colours.log_posterior))
+
+    def integrating(self) -> list[Pilot]:
+        """With the plausible choices of integrators, the best first. One input after another is tried."""
+        length = self.series.longest
+        areas = np.abs(self.trial.impulse(length))
+        is_slow = areas[:, int(_LATE * length) :].sum(axis=1) > _MUCH * areas.sum(axis=1)
+        found = [self]
+        for index in np.flatnonzero(is_slow | self.flags):
+            best = found[0]
+            flags = tuple(flag != (i == index) for i, flag in enumerate(best.flags))
+            kept = {name: value for name, value in best.trial.values.items() if "reflection" in name or "noise" in name}
+            trial = Trial.searched(best.trial.problem.changed(series=self.series.summed(flags)), [kept])
+            found.append(replace(best, trial=trial, flags=flags))
+            found.sort(key=lambda pilot: -colours.log_posterior(pilot.trial))
+        top = colours.log_posterior(found[0].trial)
+        return [pilot for pilot in found[:2] if not colours.log_posterior(pilot.trial) < top - _RIVAL]

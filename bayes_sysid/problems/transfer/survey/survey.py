@@ -1,0 +1,243 @@
+"""The survey of one output: a pilot model finds the faults, and leaves a Gaussian problem that any family can fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bayes_sysid.data.observations import SEARCHED, busiest, robust_std
+from bayes_sysid.data.sensor import Intervals
+from bayes_sysid.data.series import Series
+from bayes_sysid.lti.filters import shifted
+from bayes_sysid.lti.polynomials import radius
+from bayes_sysid.problems.transfer import colours, misfit
+from bayes_sysid.problems.transfer.colours import WHITE, Colour
+from bayes_sysid.problems.transfer.survey import inputs, wording
+from bayes_sysid.problems.transfer.survey.faults import Faults
+from bayes_sysid.problems.transfer.survey.feedback import Loop, loop_of
+from bayes_sysid.problems.transfer.survey.pilot import Flags, Pilot
+from bayes_sysid.problems.transfer.trial import Trial
+from bayes_sysid.solvers.transfer.starts import EquationErrors
+from bayes_sysid.support import Array, Note, Offset, progress_bar
+
+_BLOCK = 4000  # samples that the pilot takes at a time
+_FEWEST = 30  # samples, in fewer of which no fault can be told from the plant
+_ORDER = 8  # of the autoregression that looks for signs
+_ROUNDS = 8  # in which events are added and dropped
+_SWEEPS = 3  # of expectation propagation between two climbs
+_PASSES = 4  # of those climbs, before the colour is chosen again
+_CLEAR = 3.0  # in log evidence, for a change of the inputs or of the levels
+_DIRECT = 4.0  # standard deviations of a response at lag 0
+_NEAR_ONE = 40  # in time constants over the record: a slower pole of the autoregression may be an integrator
+
+
+class Scope(NamedTuple):
+    """What a family asks of a survey."""
+
+    offset: Offset
+    delays: tuple[int | None, ...]
+    colour: bool = False  # whether the noise is open
+    integrators: bool = False
+    outliers: bool = True  # or they are left to Student-t noise
+    shifts: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    series: Series
+    integrators: Sequence[Flags]  # the plausible choices, the best first
+    pilot: Pilot | None = None
+
+    @property
+    def colour(self) -> Colour:
+        return self.pilot.colour if self.pilot else WHITE
+
+    @cached_property
+    def with_misfit(self) -> Series:
+        """The series, with the pilot's verdict on whether its disturbance is noise."""
+        found = self.pilot and misfit.check(self.pilot.trial, Trial.searched)
+        return misfit.noted(self.series, found) if found else self.series
+
+
+def survey(series: Series, scope: Scope) -> Survey:
+    if (key := ("survey", scope)) not in series.cache:
+        series.cache[key] = _survey(series, scope)
+    return series.cache[key]
+
+
+def _survey(series: Series, scope: Scope) -> Survey:
+    plain = [(False,) * len(series.inputs)]
+    intervals = Intervals(series.y[series.observed], series.output_origin, series.name)
+    if np.isfinite([intervals.lower, intervals.upper]).all(axis=0).sum() < _FEWEST / 3 or series.samples < _FEWEST:
+        return Survey(series, plain)
+    faults = Faults.of(series, intervals, has_sites=len(series) <= SEARCHED)
+    rows = busiest([faults.series], _BLOCK)
+    part = faults.window(rows)
+    errors, slowest = _autoregression(part)
+    readings = series.window(rows.start, rows.stop)  # a controller acts on them, right or wrong
+    loops = [loop_of(readings, u, errors) for u in readings.absolute_inputs()]
+    chance = max((loop.probability for loop in loops), default=0.0)
+    suspects = [i for i, loop in enumerate(loops) if loop.probability > 0.5 and scope.delays[i] is None]
+    found = {"probabilities": {"feedback": chance}, "controlled": suspects}
+    cleaned = _denoised(series, loops)
+    may_part = scope.offset is True and len(series.spans) > 1
+    signs = [intervals.notes, faults.spikes.any(), _has_outliers(errors), suspects, cleaned is not series, may_part]
+    if not (scope.colour or any(signs) or (scope.integrators and slowest > 1 - _NEAR_ONE / len(part.raw))):
+        return Survey(series.having(**found, notes=wording.on_loops(series, loops, ())), plain)
+
+    part = replace(part, raw=part.raw.having(**found, own_levels=may_part))
+    pilot = Pilot.of(part.series, scope.offset, scope.delays)
+    pilot, part = _settled(pilot, part, anyway=chance > 0.5, may_integrate=bool(scope.offset))
+    direct = [index for index in suspects if not loops[index].is_exact and _acts_at_once(pilot, index)]
+    if direct:
+        part = replace(part, raw=part.raw.having(controlled=[index for index in suspects if index not in direct]))
+        pilot, part = _settled(_with_lag_zero(pilot.refitted(part.series), direct), part)
+    notes = [*intervals.notes, *wording.on_loops(series, loops, part.raw.findings.controlled)]
+    if cleaned is not series:
+        own = replace(part, raw=replace(part.raw, inputs=cleaned.inputs[:, rows]))
+        rival = pilot.refitted(own.series).recoloured()
+        if colours.log_posterior(rival.trial) > colours.log_posterior(pilot.trial) + _CLEAR:
+            pilot, part = _settled(rival.rescanned(), own)
+            notes += wording.on_noisy_inputs(series, cleaned)
+            faults = replace(faults, raw=replace(faults.raw, inputs=cleaned.inputs))
+    if may_part:
+        own = replace(part, raw=part.raw.having(own_levels=False))
+        if (rival := pilot.refitted(own.series)).trial.log_mass > pilot.trial.log_mass - _CLEAR:
+            pilot, part = rival, own
+    choices = pilot.integrating() if scope.integrators else [pilot]
+    pilot = choices[0]
+    whole = replace(faults.raw, findings=part.raw.findings)
+    faults = replace(part, raw=whole) if len(series) == len(part.raw) else _in_blocks(pilot, replace(faults, raw=whole))
+    final = _final(series, _within(faults, scope), pilot, intervals, notes)
+    return Survey(final, [choice.flags for choice in choices] if scope.integrators else plain, pilot)
+
+
+def _autoregression(faults: Faults) -> tuple[Array, float]:
+    """Its errors, NaN where it would rest on an unknown sample, and its slowest pole."""
+    series = faults.series.without(faults.spikes)
+    equations = EquationErrors(series, [0] * len(series.inputs))
+    order = int(np.clip(series.samples // (4 * len(series.inputs) + 8), 1, _ORDER))
+    nb = [order] * len(series.inputs)
+    rows = equations.rows(equations.series.y, series.inputs, order, nb)
+    coefficients = equations.solve(rows, weights := equations.weights(order, nb))
+    is_known = shifted(series.observed, np.arange(order + 1), series.bounds).all(axis=0) & (weights > 0)
+    errors = np.where(is_known, rows[-1] - coefficients @ rows[:-1], np.nan)
+    return errors, float(radius(np.append(1.0, coefficients[:order])))
+
+
+def _has_outliers(errors: Array) -> bool:
+    """Or too few errors to tell."""
+    known = errors[~np.isnan(errors)]
+    return 2 * len(known) < len(errors) or np.abs(known).max() > -special.ndtri(0.02 / len(known)) * robust_std(known)
+
+
+def _denoised(series: Series, loops: Sequence[Loop]) -> Series:
+    """The series itself if no input seems noisy. The noise on a controller's output is real."""
+    cleaned = series.inputs
+    for index, span in ((i, span) for i, loop in enumerate(loops) if loop.probability < 0.5 for span in series.spans):
+        u = series.inputs[index, span]
+        if inputs.denoised(u[:SEARCHED]) is not None and (own := inputs.denoised(u)) is not None:
+            cleaned = cleaned.copy() if cleaned is series.inputs else cleaned
+            cleaned[index, span] = own
+    return series if cleaned is series.inputs else replace(series, inputs=cleaned)
+
+
+def _followed(pilot: Pilot, faults: Faults, follow: bool = True) -> tuple[Pilot, Faults]:
+    """With the intervals and the events at rest, under the pilot's colour."""
+    for index in range(_ROUNDS):
+        is_early = index < _PASSES and faults.intervals.any()
+        for sweep in range(_SWEEPS if faults.intervals.any() else 0):
+            faults = faults.with_sites(pilot.trial)
+            pilot = pilot.on(faults.series, follow and sweep == _SWEEPS - 1)
+        if is_early and index < _PASSES - 1:
+            continue
+        earlier, faults = faults, faults.with_events(pilot.trial, pilot.colour != WHITE)
+        if faults.has_same_events(earlier):
+            return pilot, replace(earlier, log_densities=faults.log_densities, sizes=faults.sizes)
+        pilot = pilot.refitted(faults.series) if follow else pilot.on(faults.series, False)
+    return pilot, faults
+
+
+def _settled(pilot: Pilot, faults: Faults, anyway: bool = False, may_integrate: bool = False) -> tuple[Pilot, Faults]:
+    """Colour, integrators, delays and faults, each in the light of the others."""
+    for index in range(3):
+        earlier = pilot, faults
+        if faults.intervals.any() and not index:
+            pilot, faults = _followed(pilot, faults)
+        pilot = pilot.recoloured(anyway and not index)
+        if may_integrate and not index:
+            pilot = pilot.integrating()[0]
+        if has_moved := (pilot.colour, pilot.flags) != (earlier[0].colour, earlier[0].flags):
+            pilot = pilot.rescanned()
+        elif index:
+            break
+        pilot, faults = _followed(pilot, faults)
+        if not has_moved and faults.has_same_events(earlier[1]):
+            break
+    return pilot, faults
+
+
+def _acts_at_once(pilot: Pilot, index: int) -> bool:
+    """Whether the plant responds within the sample. A controller's move looks the same, but opposes the plant."""
+    heights, variances = pilot.trial.precision.of_signals(pilot.series.absolute_inputs()[[index]])
+    step = pilot.trial.impulse(pilot.series.longest // _ORDER + 2)[index].cumsum()
+    return bool(heights[0, 0] * np.sign(step[np.abs(step).argmax()]) > _DIRECT * np.sqrt(variances[0]))
+
+
+def _with_lag_zero(pilot: Pilot, direct: Sequence[int]) -> Pilot:
+    delays = tuple(0 if i in direct else delay for i, delay in enumerate(pilot.trial.problem.structure.delays))
+    return replace(pilot, trial=Trial.searched(pilot.trial.problem.changed(delays=delays)))
+
+
+def _in_blocks(pilot: Pilot, faults: Faults) -> Faults:
+    """Through a long record, at the pilot's hyperparameters. Only a block with signs of a fault is fitted."""
+    edges = np.linspace(0, len(faults.raw), 1 + -(-len(faults.raw) // _BLOCK)).astype(int)
+    parts = []
+    for rows in progress_bar("Surveying the record", list(map(slice, edges, edges[1:]))):
+        part = faults.window(rows)
+        is_rich = part.raw.samples > _FEWEST and not (any(pilot.flags) and np.ptp(part.raw.inputs, axis=1).min() == 0)
+        if is_rich and (part.intervals.any() or part.spikes.any() or _has_outliers(_autoregression(part)[0])):
+            part = _followed(pilot.on(part.series, False), part, follow=False)[1]
+        parts.append(part)
+    return Faults.joined(faults.raw, parts)
+
+
+def _within(faults: Faults, scope: Scope) -> Faults:
+    """Without the events that the family models in its own way."""
+    if not scope.outliers:
+        values = np.where(faults.spikes, faults.raw.y, faults.values)
+        kept = {name: getattr(faults, name) * ~faults.spikes for name in ("variances", "log_densities", "spikes")}
+        faults = replace(faults, values=values, weights=np.ones(len(values)), sizes=0 * values, **kept)
+    return faults if scope.shifts else replace(faults, shifts=())
+
+
+def _final(series: Series, faults: Faults, pilot: Pilot, intervals: Intervals, notes: list[Note]) -> Series:
+    final = faults.final(pilot.trial.std)
+    probabilities = dict(final.findings.probabilities) | ({"drifting": 1.0} if faults.shifts else {})
+    notes = notes + wording.on_levels(final, faults.shifts)
+    found = final.having(probabilities=probabilities, notes=notes, delays=pilot.trial.problem.structure.delays)
+    if not (intervals.notes or faults.outliers.any()):
+        return found.having(log_densities=None)
+    log_densities = np.where(series.scored, final.findings.log_densities, np.nan)
+    log_densities -= faults.intervals * np.isfinite(faults.upper - faults.lower) * np.log(intervals.step or 1.0)
+    is_inexact = ~np.isclose(intervals.upper - intervals.lower, intervals.step)
+    found = found.having(log_densities=log_densities, inexact=int(is_inexact.sum()))
+    if not faults.outliers.any():
+        return found
+    weights = np.where(series.observed, np.maximum(faults.sizes, 1) ** -2, np.nan)
+    return found.having(outliers=weights, nu=_degrees(faults.sizes[faults.raw.scored]))
+
+
+def _degrees(sizes: Array) -> float:
+    """Of the Student-t distribution of unit scale that best predicts these outliers among Gaussian samples."""
+    is_ordinary = sizes == 0
+    sizes = np.append(sizes[~is_ordinary], special.ndtri(np.linspace(0.505, 0.995, 50)))
+    weights = np.append(np.ones(len(sizes) - 50), np.full(50, is_ordinary.sum() / 50))
+    nu = np.geomspace(1, 100, 41)[:, None]
+    log_densities = -special.betaln(0.5, nu / 2) - np.log(nu) / 2 - (nu + 1) / 2 * np.log1p(sizes**2 / nu)
+    return float(nu[(log_densities @ weights).argmax(), 0])

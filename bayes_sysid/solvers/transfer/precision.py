@@ -1,0 +1,48 @@
+"""The precision Q of the output, with the coefficients integrated out, and what it says of added signals.
+
+If a signal s of unknown height is added to the model, that height is estimated as sᵀ Q y / sᵀ Q s, with the variance
+1 / sᵀ Q s. For a single sample this is its error when it is left out. With W the whitener and E the white rows that
+the coefficients explain, σ² Q = Wᵀ (I − Eᵀ E) W.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_sysid.solvers.transfer.whitening import Whitener
+from bayes_sysid.support import Array
+
+_ROUNDING = 1e-14  # what is left of a precision when one sample alone sets a coefficient
+
+
+class Heights(NamedTuple):
+    """Estimates, in the output's units."""
+
+    means: Array
+    variances: Array
+
+
+class Precision:
+    def __init__(self, whitener: Whitener, projected: Array, std: float, residuals: int = 1) -> None:
+        """`projected` is E, and then that many rows of minus the white residuals over `std`."""
+        self.whitener = whitener
+        self._explained, self._residuals = np.split(projected, [len(projected) - residuals])
+        self._std = std
+
+    def _heights(self, pulls: Array, energies: Array, explained: Array) -> Heights:
+        left = np.maximum(energies - np.einsum("it,it->t", explained, explained), _ROUNDING)
+        return Heights(-self._std * pulls / left, self._std**2 / left)
+
+    def of_samples(self) -> Heights:
+        """For a pulse in the output at each sample."""
+        pulls, explained = map(self.whitener.transposed, (self._residuals, self._explained))
+        return self._heights(pulls, self.whitener.precisions(), explained)
+
+    def of_innovations(self) -> Heights:
+        """For a pulse in each white innovation."""
+        return self._heights(self._residuals, np.ones(self._residuals.shape[1]), self._explained)
+
+    def of_signals(self, signals: Array) -> Heights:
+        """For each of these rows, added to the output."""
+        white = self.whitener.applied(signals)
+        return self._heights(self._residuals @ white.T, np.einsum("it,it->i", white, white), self._explained @ white.T)
