@@ -16,6 +16,7 @@ from bayes_sysid.cli import choices, outputs
 from bayes_sysid.cli.arguments import build_parser
 from bayes_sysid.cli.messages import UsageError, Warner, complain, for_the_shell, say
 from bayes_sysid.data.channels import Channels
+from bayes_sysid.posterior import features
 from bayes_sysid.posterior.summary import summarise
 from bayes_sysid.report import wording
 from bayes_sysid.report.figures import write_overview
@@ -109,8 +110,8 @@ def _present(
     grids = [wording.characteristics(*pair, table, options.prob).as_text() for pair, table in pairs.items()]
     heading = f"on {'held-out' if test else 'the fitted'} data"
     scores = wording.scores(validation.to_dataframe(), f"Validation {heading}, {wording.extent(records)}")
-    verdict = " ".join(map(for_the_shell, validation.sentences))
-    _say(options, summarise(post, [], options.prob), *grids, f"{scores.as_text()}\n{verdict}", remark)
+    summary = summarise(post, [], options.prob, with_delays=False)
+    _say(options, summary, *grids, f"{scores.as_text()}\n{_verdict(post, validation)}", remark)
     band = {"prob": options.prob, "simultaneous": options.simultaneous}
     figure = None if options.no_figure else options.figure or outputs.unused_name(options.stem)
     if figure:
@@ -122,6 +123,10 @@ def _present(
         outputs.write_json(about | _figures(post, pairs, validation, bool(test), options.prob), options.json)
     if written := [path for path in (figure, options.report, options.save, options.json) if path and path != "-"]:
         _say(options, f"\nWrote {', '.join(written)}")
+
+
+def _verdict(post: bs.Posterior, validation: bs.Validation) -> str:
+    return " ".join(filter(None, [wording.doubt(post), *map(for_the_shell, validation.sentences)]))
 
 
 def _figures(post: bs.Posterior, pairs: wording.Pairs, validation: bs.Validation, held_out: bool, prob: float) -> Any:
@@ -144,10 +149,11 @@ def _figures(post: bs.Posterior, pairs: wording.Pairs, validation: bs.Validation
         ],
         "validation": {
             "held_out": held_out,
-            "passed": validation.passed,
-            "verdict": " ".join(map(for_the_shell, validation.sentences)),
+            "passed": validation.passed and not wording.doubt(post),
+            "verdict": _verdict(post, validation),
             "scores": validation.to_dataframe().reset_index().to_dict("records"),
         },
+        "found": features.found(post.contents),
         "log_evidence": info.log_evidence,
         "criteria": info.criteria,
         "diagnostics": info.diagnostics,

@@ -11,6 +11,7 @@ from bayes_sysid.plots.canvas import MEASURED, MODEL, grid, label, visible
 from bayes_sysid.support import Array
 
 _WIDEST = 10  # of a band that is shown whole, over the range of its median
+_ARROW = 3  # the length of an arrow to infinity, over that of the finite side, so that it is plainly the longer
 
 
 class Band(NamedTuple):
@@ -30,9 +31,7 @@ def plot_bands(
     x_scale, y_scale = scales
     for panel, band in zip(axes.flat, bands, strict=True):
         if x is None:
-            reach = [[band.middle - band.low], [band.high - band.middle]]
-            panel.errorbar(0, band.middle, reach, fmt="o", capsize=6, label=legend)
-            panel.set_xticks([])
+            _draw_value(panel, band, legend)
         else:
             _draw(panel, x, band, legend)
             panel.set(xscale=x_scale, yscale=y_scale)
@@ -59,13 +58,34 @@ def _plain_ticks(axis: Axis) -> None:
 
 
 def _frame(panel: Axes, band: Band) -> None:
-    """Keep the median readable where a few unstable draws take the band far away."""
+    """Keep the median readable where a few unstable or integrating draws take the band far away."""
     held = band.middle if band.measured is None else np.append(band.middle, band.measured)
-    span = max(np.nanmax(held) - np.nanmin(held), float(np.quantile(band.high - band.low, 0.2)))
+    width = 2 * np.minimum(band.high - band.middle, band.middle - band.low)  # such draws seldom take both sides
+    span = max(np.nanmax(held) - np.nanmin(held), float(np.quantile(width, 0.2)))
     if len(panel.collections) == 1 and 0 < _WIDEST * span < band.high.max() - band.low.min():
         low = max(np.nanmin(held) - 2 * span, band.low.min() - span / 10)
         high = min(np.nanmax(held) + 2 * span, band.high.max() + span / 10)
         panel.set_ylim(low, high, auto=None)
+
+
+def _draw_value(panel: Axes, band: Band, legend: str) -> None:
+    """An end that is infinite is an arrow."""
+    panel.set_xticks([])
+    if not np.isfinite(band.middle):
+        panel.errorbar([], [], label=legend)
+        panel.text(0.5, 0.5, "infinite", transform=panel.transAxes, ha="center")
+        return
+    reach = np.array([[band.middle - band.low], [band.high - band.middle]])
+    is_open = np.isinf(reach)
+    arrow = _ARROW * (reach[~is_open].sum() or abs(band.middle))
+    colour = panel.errorbar(0, band.middle, np.where(is_open, 0, reach), fmt="o", capsize=6, label=legend)[
+        0
+    ].get_color()
+    for end, marker, text in ((band.low, "v", "to −∞"), (band.high, "^", "to ∞")):
+        if np.isinf(end):
+            tip = float(band.middle + np.sign(end) * arrow)
+            panel.plot([0, 0], [float(band.middle), tip], color=colour, marker=marker, markevery=[1])
+            panel.annotate(text, (0, tip), (8, -4), textcoords="offset points")
 
 
 def _draw(panel: Axes, x: Array, band: Band, legend: str) -> None:

@@ -1,22 +1,25 @@
 """The responses of a posterior."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from bayes_sysid.data.channels import Channels
 from bayes_sysid.data.record import Data, check_same_channels
+from bayes_sysid.posterior import features
 from bayes_sysid.posterior.characteristics import characteristics
 from bayes_sysid.posterior.contents import Contents
+from bayes_sysid.posterior.gain import as_most_draws, gain_or_slope, integrating_share
 from bayes_sysid.posterior.response import FrequencyResponse, Layout, Response
 from bayes_sysid.posterior.roots import Roots
 from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
-from bayes_sysid.support import Array, DataError, Lazy, Note, limits, one_blas_thread, pd
+from bayes_sysid.support import Array, DataError, Lazy, Note, limits, one_blas_thread, pd, xr
 
 _MARGIN = 1.3  # of the settling time, so that a plot shows the response at rest
+_RAMP_MARGIN = 2.0  # likewise for an integrator, so that half the plot shows its straight line
 _FREQUENCIES = 300
 _LOW_ORDER = 30  # past it, finding every draw's roots takes seconds, and fewer draws are used
 _FEWER = 200
@@ -47,20 +50,58 @@ class Analysis:
 
     @property
     def unstable_share(self) -> float:
-        """The share of the draws with a pole on or outside the unit circle."""
+        """The share of the draws with a pole on or outside the unit circle, other than an integrator's at 1."""
         return float(np.mean(self._systems.radius >= 1))
+
+    def probability(self, feature: str) -> "float | xr.DataArray":
+        """The posterior probability of a feature of the disturbances, the loop or the plant.
+
+        A feature that the model rules out has 0, and one that it takes for granted has 1.
+
+        Parameters
+        ----------
+        feature : str
+            ``"coloured"``: the noise is not white. ``"drifting"``: it wanders, or shifts, without returning to a mean.
+            ``"outliers"``: it has spikes or heavy tails. ``"feedback"``: the input was moved in answer to the output.
+            ``"integrating"``: a step in some input makes the output ramp.
+
+        Returns
+        -------
+        float or DataArray
+            By output where the data have that axis. NaN for ``"feedback"`` if the fit did not weigh it.
+
+        Examples
+        --------
+        >>> post = bs.OE(nb=2, nf=2, nk=2, noise=bs.noise.White()).fit(bs.study.example())
+        >>> post.probability("drifting")
+        0.0
+        """
+        chances = features.probability(self.contents, feature)
+        if self.channels.output_axis:
+            return Layout("probability", self.channels, False).labelled(chances)
+        return float(chances[0])
+
+    @cached_property
+    def _integrating(self) -> Array:
+        return integrating_share(self.contents)
 
     def characteristics(self, prob: float = 0.95) -> "pd.DataFrame":
         """Gain, delay, rise time, settling time, overshoot, bandwidth and time constant, with intervals and units.
+
+        The gain is that of `gain`, and its unit says if it is a slope. The delay is the dead time: how long after a
+        step the output starts to move, in whole samples. For a sharp start that is ``nk`` less the one sample that
+        any plant takes to show a held input.
 
         Examples
         --------
         >>> table = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example()).characteristics()
         >>> print(*table.loc["delay"])
-        1.0 1.0 1.0 s
+        0.5 0.5 0.5 s
         """
+        if not self.channels.inputs:
+            raise ValueError("A model without inputs has no step response to measure.")
         with one_blas_thread():
-            return characteristics(self._systems, self.channels, prob)
+            return characteristics(self._systems, self.gain(), prob)
 
     def _exact_mean(self, compute: Callable[[Component], Array]) -> Lazy[Array] | None:
         centres = self.contents.centres
@@ -76,7 +117,9 @@ class Analysis:
         return kind(layout, lambda rows: self._systems.take(rows).map(compute), self.contents.draws, 0, mean, std)
 
     def _lags(self, name: str, n: int | None) -> tuple[int, Layout]:
-        n = max(int(_MARGIN * self._systems.settling), 10) if n is None else n
+        if n is None:
+            margin = _RAMP_MARGIN if (self._integrating > features.PROBABLE).any() else _MARGIN
+            n = max(int(margin * self._systems.settling), 10)
         n = limits.whole_number("n", n, 1, 10 * limits.RESPONSE_LENGTH)
         return n, Layout(name, self.channels, True, "time", self.channels.dt * np.arange(n))
 
@@ -93,7 +136,7 @@ class Analysis:
         return self._linear(Response, layout, lambda ensemble: ensemble.impulse(n))
 
     def step(self, n: int | None = None) -> Response:
-        """The response to a step of height 1, at lags 0..n − 1. By default, until it has settled.
+        """The response to a step of height 1, at lags 0..n − 1. By default, until it settles or ramps evenly.
 
         Examples
         --------
@@ -105,14 +148,25 @@ class Analysis:
     def gain(self) -> Response:
         """The steady-state gain, in output units per input unit.
 
+        For a pair of signals that more probably integrates than not, it is the slope of the step response, in output
+        units per input unit per unit of time, and draws that settle give their steepest slope. For any other pair,
+        draws that integrate have an infinite gain.
+
         Examples
         --------
         >>> low, high = bs.OE(nb=2, nf=2, nk=2).fit(bs.study.example()).gain().interval(0.99)
         >>> bool(low < 0.5 < high)
         True
         """
-        layout = Layout("gain", self.channels, True)
-        return self._linear(Response, layout, lambda ensemble: ensemble.frequency(np.zeros(1))[..., 0].real)
+        share = self._integrating
+        dt = self.channels.dt
+        layout = Layout("gain", self.channels, True, slopes=share > features.PROBABLE)
+        if np.isin(share, (0, 1)).all():  # then it is linear in the coefficients, and may have exact moments
+            return self._linear(Response, layout, partial(gain_or_slope, dt=dt))
+        length = self._systems.memory
+        compute = partial(as_most_draws, share=share, length=length, dt=dt)
+        cost = length * share.size
+        return Response(layout, lambda rows: self._systems.take(rows).assemble(compute), self.contents.draws, cost)
 
     def _frequencies(self, omega: Any) -> Array:
         nyquist = np.pi / self.channels.dt

@@ -1,18 +1,18 @@
 """The figures that an engineer reads off a step response and a Bode plot, for every draw."""
 
-from itertools import product
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayes_sysid.data.channels import Channels
-from bayes_sysid.posterior.spread import chunks, levels
-from bayes_sysid.posterior.systems.ensemble import Ensemble, SystemDraws
+from bayes_sysid.posterior import dead_time
+from bayes_sysid.posterior.response import Response
+from bayes_sysid.posterior.spread import bounded, chunks, levels
+from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
 from bayes_sysid.support import Array, pd
 
 _SETTLED = 0.05  # of the final value
 _FREQUENCIES = 300  # at which the bandwidth is sought
-_MOVED = 0.05  # of the impulse response's peak
 
 
 def _crossing(curves: Array, level: float, x: Array) -> Array:
@@ -38,47 +38,57 @@ def _time_constant(step: Array, dt: float) -> Array:
     return 2 / 3 * (_crossing(fallen, 4, time) - _crossing(fallen, 1, time))
 
 
-def _figures(ensemble: Ensemble, length: int, angles: Array, dt: float) -> Array:
-    """(draws, outputs, inputs, figures), in the order of `characteristics`."""
-    spectrum = ensemble.frequency(np.append(0.0, angles))
-    gain = spectrum[..., 0].real
+def _figures(component: Component, length: int, dt: float, slopes: Array, moved: Array) -> Array:
+    """(draws, outputs, inputs, figures), in the order of `characteristics` after the gain."""
+    ensemble = component.ensemble
+    angles = np.geomspace(0.05 / length, np.pi, _FREQUENCIES)
+    gain = ensemble.gain()[..., None]
     time = dt * np.arange(length)
     impulse = ensemble.impulse(length)
-    step = impulse.cumsum(axis=-1) / gain[..., None]
-    onset = (np.abs(impulse) > _MOVED * np.abs(impulse).max(axis=-1, keepdims=True)).argmax(axis=-1)
+    step = impulse.cumsum(axis=-1) / gain
     last_outside = _crossing(np.abs(step - 1)[..., ::-1], _SETTLED, time[::-1])
     last_outside[np.isinf(last_outside)] = 0.0
-    unstable = np.zeros(gain.shape, bool)
+    integrates = ensemble.integrates()
+    unstable = np.zeros(integrates.shape, bool)
     if (rows := np.flatnonzero(ensemble.radius() >= 1)).size:
-        unstable[rows] = (np.abs(ensemble.take(rows).poles()) >= 1).any(axis=-1)
-    figures = [  # an unstable draw has no final value to measure against
-        gain,
-        dt * np.where(unstable, ensemble.delays(), onset),
-        np.where(unstable, np.inf, _crossing(step, 0.9, time) - _crossing(step, 0.1, time)),
-        np.where(unstable | (last_outside == time[-1]), np.inf, last_outside),
+        poles = ensemble.take(rows).poles()
+        unstable[rows] = ((np.abs(poles) >= 1) & ~(integrates[rows, ..., None] & (poles == 1))).any(axis=-1)
+    endless = unstable | integrates  # such a draw has no final value to measure against
+    at_rest = np.maximum(ensemble.delays() - 1, 0)  # the last lag before the first coefficient
+    read_off = dead_time.dead_time(dead_time.curves(impulse, slopes[component.outputs]), moved[component.outputs])
+    bandwidth = _crossing(-np.abs(ensemble.frequency(angles) / gain), -np.sqrt(0.5), angles / dt)
+    figures = [
+        dt * np.where(unstable, at_rest, np.maximum(read_off, at_rest)),
+        np.where(endless, np.inf, _crossing(step, 0.9, time) - _crossing(step, 0.1, time)),
+        np.where(endless | (last_outside == time[-1]), np.inf, last_outside),
         np.where(unstable, np.inf, 100 * np.maximum(step.max(axis=-1) - 1, 0).round(8)),
-        _crossing(-np.abs(spectrum[..., 1:] / gain[..., None]), -np.sqrt(0.5), angles / dt),
-        np.where(unstable, np.inf, _time_constant(step, dt)),
+        np.where(integrates, 0.0, bandwidth),
+        np.where(endless, np.inf, _time_constant(step, dt)),
     ]
     return np.nan_to_num(np.stack(figures, axis=-1), nan=np.inf, posinf=np.inf)
 
 
-def characteristics(systems: SystemDraws, channels: Channels, prob: float) -> "pd.DataFrame":
-    if not channels.inputs:
-        raise ValueError("A model without inputs has no step response to measure.")
+def characteristics(systems: SystemDraws, gain: Response, prob: float) -> "pd.DataFrame":
+    layout = gain.layout
+    channels = layout.channels
+    assert layout.slopes is not None
     low, middle, high = levels(prob)
     length = 2 * systems.memory + 10
-    angles = np.geomspace(0.05 / length, np.pi, _FREQUENCIES)
-    parts = chunks(systems.size, length * len(channels.inputs) * len(channels.outputs), "Measuring the draws")
-    draws = [systems.take(rows).map(lambda e: _figures(e, length, angles, channels.dt)) for rows in parts]
-    quantiles = np.quantile(np.concatenate(draws), [middle, low, high], axis=0, method="nearest")
+    parts = chunks(systems.size, length * layout.slopes.size, "Measuring the draws")
+    typical = bounded(systems.typical().map(lambda ensemble: ensemble.impulse(length)))
+    moved = dead_time.plain_level(dead_time.curves(typical, layout.slopes))
+    measure = partial(_figures, length=length, dt=channels.dt, slopes=layout.slopes, moved=moved)
+    draws = np.concatenate([systems.take(rows).assemble(measure) for rows in parts])
+    others = np.quantile(draws, [middle, low, high], axis=0, method="nearest")  # some are infinite
+    quantiles = np.concatenate([gain.estimates(prob)[..., None], others], axis=-1)
     time = channels.time_unit
     rows: dict[tuple[str, str, str], tuple[Any, ...]] = {}
-    for (i, output), (j, source) in product(enumerate(channels.outputs), enumerate(channels.inputs)):
-        units = {"gain": channels.gain_unit(output, source), "delay": time, "rise time": time, "settling time": time}
+    for (i, j), _, gain_unit in layout.panels():
+        units = {"gain": gain_unit + " (slope)" * layout.is_slope((i, j))}
+        units |= {"delay": time, "rise time": time, "settling time": time}
         units |= {"overshoot": "%", "bandwidth": channels.frequency_unit, "time constant": time}
         for k, (name, unit) in enumerate(units.items()):
-            rows[output, source, name] = (*quantiles[:, i, j, k].tolist(), unit)
+            rows[channels.outputs[i], channels.inputs[j], name] = (*quantiles[:, i, j, k].tolist(), unit)
     index = pd.MultiIndex.from_tuples(rows, names=["output", "input", "quantity"])
     table = pd.DataFrame(list(rows.values()), index, ["median", "lower", "upper", "unit"]).astype({"unit": object})
     axes = {"output": channels.output_axis, "input": channels.input_axis}

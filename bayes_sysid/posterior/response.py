@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_sysid.data.channels import Channels, split_unit
-from bayes_sysid.posterior.spread import Spread, bounded, levels
+from bayes_sysid.posterior.spread import Spread, bounded, levels, unbounded
 from bayes_sysid.support import Array, Lazy, columns, pd, printable, with_interval, xr
 
 type Compute = Callable[[Array], Array]  # the quantity, for the draws with these indices
@@ -27,6 +27,7 @@ class Layout:
     unit: str = "{}"  # a template for the gain's unit if it is per input, else for the output's
     logarithmic: bool = False
     measured: Array | None = None
+    slopes: Array | None = None  # (outputs, inputs), of a gain: the pairs for which it is a slope
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -36,6 +37,12 @@ class Layout:
     @property
     def axis_label(self) -> str:
         return f"frequency ({self.channels.frequency_unit})" if self.axis == "omega" else self.channels.time_label
+
+    def is_slope(self, pair: tuple[int, ...]) -> bool:
+        return self.slopes is not None and bool(self.slopes[pair])
+
+    def name_of(self, pair: tuple[int, ...]) -> str:
+        return "slope" if self.is_slope(pair) else self.name
 
     def panels(self) -> list[tuple[tuple[int, ...], str, str]]:
         """For each pair of signals: its index, its title and its unit."""
@@ -47,7 +54,9 @@ class Layout:
             if self.per_input:
                 source = self.channels.inputs[index[1]]
                 title = f"{split_unit(source)[0]} → {title}"
-                unit = self.channels.gain_unit(output, source)
+                unit = self.channels.gain_unit(output, source) + f" per {self.channels.time_unit}" * self.is_slope(
+                    index
+                )
             found.append((index, title, self.unit.format(unit)))
         return found
 
@@ -87,25 +96,32 @@ class Response:
         self._std = std
         self._spread = Spread(compute, draws, int(np.prod(layout.shape)), cost)
 
+    def _reported(self, values: Array) -> Array:
+        """A gain may be infinite. A curve that has overflowed stays finite, so that it can be drawn."""
+        return values if self.layout.axis else unbounded(values)
+
+    def _labelled(self, values: Array, draws: bool = False) -> "xr.DataArray":
+        return self.layout.labelled(self._reported(values), draws)
+
     @cached_property
     def mean(self) -> "xr.DataArray":
         """Analytic for an FIR model, the plug-in value for ``"pem"`` and ``"iv"``, else the mean of the draws."""
-        return self.layout.labelled(bounded(self._mean.value) if self._mean else self._spread.moments.mean)
+        return self._labelled(bounded(self._mean.value) if self._mean else self._spread.moments.mean)
 
     @cached_property
     def std(self) -> "xr.DataArray":
         """The posterior standard deviation."""
-        return self.layout.labelled(self._std.value if self._std else self._spread.moments.std)
+        return self._labelled(self._std.value if self._std else self._spread.moments.std)
 
     @cached_property
     def median(self) -> "xr.DataArray":
         """The pointwise median, which exists even where a ratio such as B(1) / A(1) has no mean."""
-        return self.layout.labelled(self._spread.quantiles([0.5])[0])
+        return self._labelled(self._spread.quantiles([0.5])[0])
 
     @cached_property
     def draws(self) -> "xr.DataArray":
         """The draws, on a leading ``draw`` axis. A long response has fewer than the posterior, and at least 200."""
-        return self.layout.labelled(self._spread.draws, draws=True)
+        return self._labelled(self._spread.draws, draws=True)
 
     def interval(self, prob: float = 0.95, simultaneous: bool = False) -> "tuple[xr.DataArray, xr.DataArray]":
         """The lower and upper edges of the equal-tailed credible band.
@@ -117,7 +133,7 @@ class Response:
             Hold the whole curve with that probability, rather than each point on its own.
         """
         low, high = self._spread.band(prob, simultaneous and self.layout.axis is not None)
-        return self.layout.labelled(low), self.layout.labelled(high)
+        return self._labelled(low), self._labelled(high)
 
     def to_dataframe(self, prob: float = 0.95, simultaneous: bool = False) -> "pd.DataFrame":
         """One row for each point, with the columns mean, median, std, lower and upper."""
@@ -130,25 +146,32 @@ class Response:
         from bayes_sysid.plots.bands import Band, plot_bands
 
         layout = self.layout
-        (middle,) = self._spread.quantiles([0.5])
-        low, high = self._spread.band(prob, simultaneous and layout.axis is not None)
+        (middle,) = self._reported(self._spread.quantiles([0.5]))
+        low, high = map(self._reported, self._spread.band(prob, simultaneous and layout.axis is not None))
         bands = []
         for at, title, unit in layout.panels():
             measured = None if layout.measured is None else layout.measured[at]
-            bands.append(Band(middle[at], low[at], high[at], title, f"{layout.name} ({unit})", measured))
+            bands.append(Band(middle[at], low[at], high[at], title, f"{layout.name_of(at)} ({unit})", measured))
         legend = f"{100 * prob:g}% {'simultaneous band' if simultaneous else 'band'}"
         scales = ("log" if layout.axis == "omega" else "linear", "log" if layout.logarithmic else "linear")
         return plot_bands(layout.values, bands, layout.shape[0], layout.axis_label, legend, scales, ax)
 
+    def estimates(self, prob: float = 0.95) -> Array:
+        """(3, outputs[, inputs][, axis]): the median and the ends of `interval`, without labels."""
+        low, middle, high = levels(prob)
+        return self._reported(self._spread.quantiles([middle, low, high]))
+
     def rows(self, prob: float = 0.95) -> list[tuple[str, str, str]]:
         """For a quantity without an axis: the signals, the median with its interval, and the unit."""
-        low, middle, high = self._spread.quantiles(levels(prob))
-        return [(title, with_interval(middle[at], low[at], high[at]), unit) for at, title, unit in self.layout.panels()]
+        estimates = np.moveaxis(self.estimates(prob), 0, -1)
+        return [(title, with_interval(*estimates[at]), unit) for at, title, unit in self.layout.panels()]
 
     def __repr__(self) -> str:
         layout = self.layout
         if layout.values is None:
-            return printable("\n".join([f"{layout.name}: median [95% interval]", *columns(self.rows())]))
+            marks = ["(slope)" * layout.is_slope(at) for at, _, _ in layout.panels()]
+            rows = [(*row, mark) for row, mark in zip(self.rows(), marks, strict=True)]
+            return printable("\n".join([f"{layout.name}: median [95% interval]", *columns(rows)]))
         span = f"{len(layout.values)} points of {layout.axis_label} from {layout.values[0]:g} to {layout.values[-1]:g}"
         signals = ", ".join(title for _, title, _ in layout.panels())
         return printable(f"<Response: {layout.name} of {signals}; {span}>")

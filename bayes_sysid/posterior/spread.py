@@ -13,11 +13,17 @@ _CHUNK = 2_000_000  # numbers that are computed at once
 _FEWEST = 200  # draws that are used, however long the record
 _POOLED = 5000  # points that give the distribution's shape
 _HUGE = 1e100  # its square is still finite
+_FROM_HUGE = 1e75  # a statistic past it has taken in a share of such a number
 
 
 def bounded(values: Array) -> Array:
     """With a huge number where an unstable or integrating system has overflowed, so that statistics stay defined."""
     return np.nan_to_num(values, nan=_HUGE, posinf=_HUGE, neginf=-_HUGE, copy=False)
+
+
+def unbounded(statistics: Array) -> Array:
+    """Infinite again, where they come from values that were `bounded`."""
+    return np.where(np.abs(statistics) > _FROM_HUGE, np.copysign(np.inf, statistics), statistics)
 
 
 def levels(prob: float) -> list[float]:

@@ -1,14 +1,16 @@
 """A posterior in a few lines of text."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 
 import numpy as np
 
 from bayes_sysid.data.channels import Channels, split_unit
+from bayes_sysid.posterior import features
 from bayes_sysid.posterior.analysis import Analysis
 from bayes_sysid.posterior.contents import FitInfo, Table
-from bayes_sysid.posterior.spread import levels
+from bayes_sysid.posterior.spread import bounded, levels, unbounded
 from bayes_sysid.posterior.systems.ensemble import SystemDraws
 from bayes_sysid.posterior.systems.realisations import Realisations
 from bayes_sysid.posterior.systems.transfer import Transfer
@@ -25,6 +27,7 @@ _METHODS = {
 }
 _FORMATS = {"effective_points": ".0f", "ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
 _FORMATS |= {"modal_r_hat": ".2f", "evidence_error": ".1f"}
+_DELAY = re.compile(r"nk(_u\d+)?(_y\d+)?")  # the variable's name, with those of several inputs and outputs
 _TERMS = 12  # the most that an equation shows of one polynomial
 
 
@@ -34,9 +37,12 @@ def headline(post: Analysis, prob: float = 0.95) -> list[str]:
     samples = f"{sum(map(len, data))} samples" + f" in {len(data)} experiments" * (len(data) > 1)
     rows = [["data", f"{samples}, dt = {post.channels.dt:g} {post.channels.time_unit}"]]
     if post.channels.inputs:
-        rows += [["gain", f"{value} {unit}  ({title})"] for title, value, unit in post.gain().rows(prob)]
+        gain = post.gain()
+        for (pair, _, _), (title, value, unit) in zip(gain.layout.panels(), gain.rows(prob), strict=True):
+            rows.append([gain.layout.name_of(pair), f"{value} {unit}  ({title})"])
     if info.log_evidence is not None:
         rows.append(["log evidence", f"{info.log_evidence:.2f}"])
+    rows += [["found", phrase] for phrase in features.found(post.contents)]
     return [f"{post.contents.model}: {method(info)}", *columns(rows)]
 
 
@@ -54,9 +60,11 @@ def note_lines(notes: Sequence[str]) -> list[str]:
     return [line for note in notes for line in textwrap.wrap(note, 100, initial_indent="! ", subsequent_indent="  ")]
 
 
-def summarise(post: Analysis, notes: Sequence[str], prob: float) -> str:
+def summarise(post: Analysis, notes: Sequence[str], prob: float, with_delays: bool = True) -> str:
+    """Beside a table that gives the dead time, the parameter nk would read as a second one, and can be left out."""
     info = post.contents.info
     systems, variables = post.contents.realised.value
+    variables = {name: table for name, table in variables.items() if with_delays or not _DELAY.fullmatch(name)}
     sections = [headline(post, prob)]
     if info.method != "average":
         sections.append(_equations(systems, post.channels, prob))
@@ -70,7 +78,11 @@ def summarise(post: Analysis, notes: Sequence[str], prob: float) -> str:
 
 
 def _interval(draws: Array, prob: float) -> str:
-    low, middle, high = np.quantile(draws, levels(prob), method="nearest")
+    """By the rule of `Response`, unless the draws are counts."""
+    if draws.dtype.kind == "f":
+        low, middle, high = unbounded(np.quantile(bounded(draws.copy()), levels(prob)))
+    else:
+        low, middle, high = np.quantile(draws, levels(prob), method="nearest")
     return with_interval(middle, low, high)
 
 
@@ -90,7 +102,9 @@ def _parameters(variables: dict[str, Table], prob: float) -> list[list[str]]:
         if not shown_elsewhere and table.values[0].size <= _TERMS:
             for index in np.ndindex(table.values.shape[1:]):
                 place = ", ".join(str(labels[i]) for labels, i in zip(table.coords.values(), index, strict=True))
-                rows.append([name + f"[{place}]" * bool(index), _interval(table.values[:, *index], prob)])
+                draws = table.values[:, *index]
+                if np.isfinite(draws).mean() >= features.PROBABLE:  # an integrator has neither gain nor offset
+                    rows.append([name + f"[{place}]" * bool(index), _interval(draws[~np.isnan(draws)], prob)])
     return rows
 
 

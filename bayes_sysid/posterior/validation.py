@@ -10,6 +10,7 @@ from scipy import special
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior.analysis import Analysis
+from bayes_sysid.posterior.shift import Shift, find_shifts, lowered
 from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.spread import chunks
 from bayes_sysid.posterior.systems.ensemble import Component, SystemDraws
@@ -62,6 +63,65 @@ def _smallest_p(tests: list[residuals.Correlation]) -> float:
     return min(len(found) * min(found), 1.0) if found else np.nan
 
 
+def _joined(parts: list[Array]) -> Array:
+    gap = np.full((*parts[0].shape[:-1], _GAP), np.nan)
+    return np.concatenate([piece for part in parts for piece in (part, gap)][:-1], axis=-1)
+
+
+class _Checks:
+    """The scores and tests of some records as they stand, without a verdict. Arrays are by output."""
+
+    def __init__(self, post: Analysis, records: list[Data], horizons: Sequence[int], simulates: bool) -> None:
+        systems = post.contents.realised.value.systems
+        self.runs = [(post.simulate if simulates else post.predict)(record) for record in records]
+        y = self._y = _joined([record.outputs.T for record in records])
+        seen = ~np.isnan(y)
+        self._counts = seen.sum(axis=1)
+        if (self._counts < 3).any():
+            raise DataError("Validation needs at least 3 measured samples of each output. Use simulate without them.")
+        density, below, scale, *predicted = _joined([_one_step(systems, record, horizons) for record in records])
+        self.simulated = [np.full(record.outputs.T.shape, np.nan) for record in records]
+        if simulates:
+            self.simulated = [np.asarray(run.median).reshape(-1, len(y)).T for run in self.runs]
+        # Normal scores make the tests valid under heavy tails too; far out, the plain error keeps the order.
+        errors = np.where(np.abs(below - 0.5) < 0.4999, special.ndtri(below), (y - predicted[0]) / scale)
+        limit = _CLIP * np.maximum(np.nanmedian(np.abs(errors), axis=1, keepdims=True), 1)
+        errors = errors.clip(-limit, limit)
+        inputs = _joined([record.inputs.T for record in records])
+        self.auto = [residuals.whiteness(error) for error in errors]
+        self.cross = [[residuals.InputTests(error, u).past() for u in inputs] for error in errors]
+        self.simulation_error = y - _joined(self.simulated)
+        self.prediction_errors = [y - mean for mean in predicted]
+        self.coverage = (np.abs(below - 0.5) <= _BAND / 2).sum(axis=1) / self._counts
+        self.log_score = np.where(seen, np.log(np.maximum(density, 1e-300)), 0.0).sum(axis=1)
+
+    def fit(self, error: Array) -> Array:
+        y = self._y
+        spread = np.nanstd(y, axis=1)
+        return 100 * (1 - np.sqrt(np.mean(error**2, axis=1, where=~np.isnan(y))) / np.where(spread > 0, spread, np.nan))
+
+    def covers(self, output: int) -> bool:
+        chance = 3 * np.sqrt(_BAND * (1 - _BAND) / self._counts[output])
+        return bool(self.coverage[output] >= _BAND - max(chance, _SHORTFALL))
+
+
+def _without(shifts: list[Shift | None], checks: _Checks, post: Analysis, records: list[Data]) -> tuple[_Checks, Array]:
+    """The checks that judge the dynamics, and the simulation's error, once these shifts are removed.
+
+    An offset spoils every residual, so the records are tested again without it. Drifting noise follows a wander.
+    """
+    offsets = np.zeros((len(records), len(shifts)))
+    wanders = np.zeros(checks.simulation_error.shape)
+    for output, shift in enumerate(shifts):
+        if shift and shift.wanders:
+            wanders[output] = _joined(shift.levels)
+        elif shift:
+            offsets[:, output] = [level[0] for level in shift.levels]
+    if offsets.any():
+        checks = _Checks(post, list(map(lowered, records, offsets)), [1], simulates=True)
+    return checks, checks.simulation_error - wanders
+
+
 class Validation:
     """Fits, band coverage and residual tests on a record, with a verdict. Print it, or call `plot`.
 
@@ -72,6 +132,12 @@ class Validation:
     simulation_fit : float
         100 (1 − ‖y − ŷ‖ / ‖y − mean y‖), in percent, with ŷ from the input alone. NaN for a model that has no input
         or runs away without its controller.
+    level_shift : float
+        How far the measured level lies above the simulated one, in the output's unit, where that is most of the
+        simulation's error, and else 0. It is a constant or, under drifting noise, the mean of a slow wander. Of
+        several records it is the largest.
+    fit_without_shift : float
+        The simulation fit with that shift removed.
     prediction_fit : dict
         The same for each horizon, with ŷ from the outputs that many samples back too.
     coverage : float
@@ -85,8 +151,10 @@ class Validation:
     auto, cross : list
         For each output, the residuals' correlation with their own past, and a list of those with each input.
     passed : bool
+        Whether nothing speaks against the model. A shifted level does so only if the predictions fail to follow it.
     notes : list of Note
-        What speaks against the model. With several outputs, each begins with the output's name.
+        What was found. With several outputs, each begins with the output's name. After one of the kind
+        ``"level_shift"``, the others tell what is still wrong without that shift.
     verdict : str
         The fit and those findings, output by output. `sentences` holds it as a list.
 
@@ -106,75 +174,64 @@ class Validation:
         longest = max(len(record.with_history()) for record in records)
         self._runs_away = bool(np.median(systems.radius) > _RUNAWAY ** (1 / longest))
         simulates = bool(self._channels.inputs) and not self._runs_away
-        self.runs = [(post.simulate if simulates else post.predict)(record) for record in records]
         horizons = sorted({1, *horizons})
-
-        def joined(parts: list[Array]) -> Array:
-            gap = np.full((*parts[0].shape[:-1], _GAP), np.nan)
-            return np.concatenate([piece for part in parts for piece in (part, gap)][:-1], axis=-1)
-
-        y = joined([record.outputs.T for record in records])
-        if ((~np.isnan(y)).sum(axis=1) < 3).any():
-            raise DataError("Validation needs at least 3 measured samples of each output. Use simulate without them.")
-        density, below, scale, *predicted = joined([_one_step(systems, record, horizons) for record in records])
-        simulated = np.full(y.shape, np.nan)
-        if simulates:
-            simulated = joined([np.asarray(run.median).reshape(-1, len(y)).T for run in self.runs])
-        seen = ~np.isnan(y)
-
-        def fit(estimate: Array) -> Array:
-            spread = np.nanstd(y, axis=1)
-            error = np.sqrt(np.mean((y - estimate) ** 2, axis=1, where=seen))
-            return 100 * (1 - error / np.where(spread > 0, spread, np.nan))
-
-        # Normal scores make the tests valid under heavy tails too; far out, the plain error keeps the order.
-        errors = np.where(np.abs(below - 0.5) < 0.4999, special.ndtri(below), (y - predicted[0]) / scale)
-        limit = _CLIP * np.maximum(np.nanmedian(np.abs(errors), axis=1, keepdims=True), 1)
-        errors = errors.clip(-limit, limit)
-        inputs = joined([record.inputs.T for record in records])
-        self.auto = [residuals.whiteness(error) for error in errors]
-        self.cross = [[residuals.InputTests(error, u).past() for u in inputs] for error in errors]
-        self._counts = seen.sum(axis=1)
+        checks = _Checks(post, records, horizons, simulates)
+        self.runs = checks.runs
+        self.auto = checks.auto
+        self.cross = checks.cross
+        predicted = zip(horizons, checks.prediction_errors, strict=True)
         self._scores = {
-            "simulation fit (%)": fit(simulated),
-            **{f"{k}-step prediction fit (%)": fit(mean) for k, mean in zip(horizons, predicted, strict=True)},
-            "coverage of the 95% band": (np.abs(below - 0.5) <= _BAND / 2).sum(axis=1) / self._counts,
-            "log score": np.where(seen, np.log(np.maximum(density, 1e-300)), 0.0).sum(axis=1),
+            "simulation fit (%)": checks.fit(checks.simulation_error),
+            **{f"{k}-step prediction fit (%)": checks.fit(error) for k, error in predicted},
+            "coverage of the 95% band": checks.coverage,
+            "log score": checks.log_score,
             "whiteness (p)": np.array([test.p_value for test in self.auto]),
             "independence of the inputs (p)": np.array([_smallest_p(row) for row in self.cross]),
         }
-        own = [values if self._channels.output_axis else float(values[0]) for values in self._scores.values()]
+        own = map(self._by_output, self._scores.values())
         self.simulation_fit, *fits, self.coverage, self.log_score, self.whiteness, self.independence = own
         self.prediction_fit: dict[int, Any] = dict(zip(horizons, fits, strict=True))
+
+        shifts: list[Shift | None] = [None] * systems.outputs
+        if simulates:
+            shifts = find_shifts(post.contents, records, checks.simulated)
+        levelled, error = _without(shifts, checks, post, records)
+        best_fits = checks.fit(error)
+        self.level_shift = self._by_output(np.array([shift.size if shift else 0.0 for shift in shifts]))
+        self.fit_without_shift = self._by_output(best_fits)
         self.notes: list[Note] = []
         self.sentences: list[str] = []
-        for output, label in enumerate(self._channels.outputs):
+        self.passed = True
+        for output, (label, shift) in enumerate(zip(self._channels.outputs, shifts, strict=True)):
             name = split_unit(label)[0]
-            found = list(self._findings(output))
-            self.notes += [as_note(note, f"{name}: " if len(y) > 1 else "") for note in found]
-            self.sentences.append(self._opening(name, output))
-            self.sentences += found or ["Nothing in the residuals contradicts the model."]
-        self.passed = not self.notes
+            moved = [shift.note(label, best_fits[output])] if shift else []
+            faults = list(self._findings(levelled, output, best_fits[output]))
+            self.notes += [as_note(note, f"{name}: " if len(shifts) > 1 else "") for note in moved + faults]
+            self.sentences += [self._opening(name, output), *moved]
+            self.sentences += faults or [f"Nothing {'else ' * bool(shift)}in the residuals contradicts the model."]
+            self.passed &= not faults and checks.covers(output)
         self.verdict = " ".join(self.sentences)
 
-    def _findings(self, output: int) -> Iterator[Note]:
-        tests = self.cross[output]
+    def _by_output(self, values: Array) -> Any:
+        return values if self._channels.output_axis else float(values[0])
+
+    def _findings(self, checks: _Checks, output: int, fit: float) -> Iterator[Note]:
+        tests = checks.cross[output]
         if failed := [test for test in tests if test.exceeds(_LEVEL / len(tests), _CROSS_SIZE)]:
             text = "The residuals still follow the input, so part of the response is missed."
             own = Note("missed_response", text, "Try a higher order, another delay or bs.identify.")
             yield Note(own.kind, f"{text} The plant may be nonlinear, or have changed.") if self._is_average else own
             if failed[0].is_instant:
                 yield Note("instant_correlation", residuals.UNLESS_CONTROLLED.strip())
-        if self.auto[output].exceeds(_LEVEL, _AUTO_SIZE):
+        if checks.auto[output].exceeds(_LEVEL, _AUTO_SIZE):
             text = "The residuals are not white, so the bands may be too narrow."
             own = Note("coloured", text, "Try a richer noise model, such as noise=bs.noise.ARMA(2, 1).")
             yield Note(own.kind, f"{text} The disturbances may have changed.") if self._is_average else own
-        if self._scores["simulation fit (%)"][output] < 0:
+        if fit < 0:
             text = "That is worse than a constant: the output drifts, or the plant has changed, or the model is wrong."
             yield Note("worse_than_constant", text)
-        coverage = self._scores["coverage of the 95% band"][output]
-        if coverage < _BAND - max(3 * np.sqrt(_BAND * (1 - _BAND) / self._counts[output]), _SHORTFALL):
-            yield Note("low_coverage", f"The 95% band holds only {coverage:.0%} of the samples.")
+        if not checks.covers(output):
+            yield Note("low_coverage", f"The 95% band holds only {checks.coverage[output]:.0%} of the samples.")
 
     def _opening(self, name: str, output: int) -> str:
         if self._runs_away:

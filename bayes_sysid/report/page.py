@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data, Experiments, as_experiments
-from bayes_sysid.posterior import summary
+from bayes_sysid.posterior import features, summary
 from bayes_sysid.posterior.analysis import Analysis
 from bayes_sysid.posterior.validation import HORIZONS, Validation
 from bayes_sysid.report import figures, wording
@@ -60,7 +60,9 @@ def write_report(
         today=date.today().isoformat(),
         percent=f"{100 * prob:g}%",
         simultaneous=simultaneous,
-        effects=[wording.effect(*pair, table, prob) for pair, table in pairs.items()],
+        effects=wording.effects(post, pairs, prob),
+        found=features.found(post.contents),
+        doubt=wording.doubt(post),
         characteristics=[wording.characteristics(*pair, table, prob) for pair, table in pairs.items()],
         model=str(post.contents.model),
         notes=post.notes,
@@ -74,7 +76,7 @@ def write_report(
         candidates=wording.candidates(info),
         compared=None if compared is None else wording.comparison(compared),
         diagnostics=wording.diagnostics(info),
-        summary=summary.summarise(post, [], prob),  # the notes are shown apart
+        summary=summary.summarise(post, [], prob, with_delays=False),  # the notes are shown apart
         draws=post.contents.draws,
         fingerprint=wording.fingerprint(fitted),
         versions=versions(),

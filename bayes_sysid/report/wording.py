@@ -23,14 +23,15 @@ _WEIGHT = 0.01  # from which a further candidate matters enough to be listed
 _OVERSHOOT = 2  # percent; less is not worth a word
 _IN_FULL = 1e7  # smaller numbers read better without an exponent
 _PROBE = 16  # samples that are too many to recur by chance
-_DIAGNOSTICS = {
-    "effective_points": ("Effective points of the importance sampling", "25 or more"),
-    "modal_r_hat": ("Largest R-hat of the gains and noise levels of the sums of modes", "1.2 or less"),
+_DOUBTS = ("rough", "r_hat", "divergences", "few_draws")  # the kinds of note by which a fit distrusts its own numbers
+_DIAGNOSTICS = {  # each limit stands with its check, which makes a note
+    "effective_points": ("Effective points of the importance sampling", "many"),
+    "modal_r_hat": ("Largest R-hat of the gains and noise levels of the sums of modes", "near 1"),
     "evidence_error": ("Monte Carlo error of their log evidence", "allowed for in the weights"),
     "divergences": ("Divergences", "0"),
-    "r_hat": ("Largest R-hat", "1.01 or less"),
-    "ess_bulk": ("Fewest effective draws, bulk", "100 for each chain"),
-    "ess_tail": ("Fewest effective draws, tails", "100 for each chain"),
+    "r_hat": ("Largest R-hat", "near 1"),
+    "ess_bulk": ("Fewest effective draws, bulk", "many"),
+    "ess_tail": ("Fewest effective draws, tails", "many"),
 }
 
 
@@ -69,7 +70,7 @@ def _estimate(row: Any) -> list[str]:
         decimals = max(len(text.partition(".")[2]) for text in texts)
         texts = [f"{value:.{decimals}f}" for value in finite]  # 2.280 beside 2.231
     shown = iter(texts)
-    return [_plain(next(shown)) if math.isfinite(value) else "∞" for value in values]
+    return [_plain(next(shown)) if math.isfinite(value) else "−∞" if value < 0 else "∞" for value in values]
 
 
 def characteristics(output: str, source: str, table: pd.DataFrame, prob: float) -> Grid:
@@ -81,8 +82,25 @@ def characteristics(output: str, source: str, table: pd.DataFrame, prob: float) 
     return Grid(["Quantity", "Median", f"{100 * prob:g}% interval", "Unit"], rows, (1, 2), caption)
 
 
-def effect(output: str, source: str, table: pd.DataFrame, prob: float) -> str:
-    """What a step in one input does to one output."""
+def doubt(post: Analysis) -> str:
+    """What the verdict must say if the computation has failed its own checks, and else nothing."""
+    if not (texts := [note.text for note in post.notes if note.kind in _DOUBTS]):
+        return ""
+    return " ".join(["The computation has not converged, so these figures cannot be relied on.", *texts])
+
+
+def effects(post: Analysis, pairs: Pairs, prob: float) -> list[str]:
+    """What a step in each input does to each output."""
+    if not pairs:
+        return []
+    layout = post.gain().layout
+    slopes = (layout.is_slope(at) for at, _, _ in layout.panels())
+    return [
+        _effect(*pair, table, prob, is_slope) for (pair, table), is_slope in zip(pairs.items(), slopes, strict=True)
+    ]
+
+
+def _effect(output: str, source: str, table: pd.DataFrame, prob: float, is_slope: bool) -> str:
     y, y_unit = split_unit(output)
     u, u_unit = split_unit(source)
     gain, settling, overshoot = (table.loc[name] for name in ("gain", "settling time", "overshoot"))
@@ -90,6 +108,13 @@ def effect(output: str, source: str, table: pd.DataFrame, prob: float) -> str:
     interval = f"{100 * prob:g}% interval {low} to {high}"
     amount = f"{median} {y_unit}".rstrip()
     is_open = gain["lower"] <= 0 <= gain["upper"]
+    if is_slope and is_open:
+        return f"The data do not show which way {u} makes {y} ramp: the slope has the {interval}."
+    if is_slope:
+        return (
+            f"{y} integrates {u}: raising {u} by 1 {u_unit or 'unit'} changes the slope of {y} by "
+            f"{amount} per {settling['unit']} ({interval}). It does not settle."
+        )
     if not math.isfinite(settling["upper" if is_open else "median"]):
         return f"{y} is not seen to settle after a step in {u}, so its gain describes no steady state."
     if is_open:

@@ -6,14 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayes_sysid.data.record import Data, Experiments, as_experiments
-from bayes_sysid.inference.importance import normalised
+from bayes_sysid.posterior.features import INTEGRALS
 from bayes_sysid.result import Posterior
-from bayes_sysid.support import DataError, Note, pd
+from bayes_sysid.support import Array, DataError, Note, pd
 
 _REMEDY = "Pass test= data, or another criterion=."
-_INTEGRALS = ("bayes", "nuts", "average")
+_APART = 2  # standard errors, from which a difference in the evidence is no accident of the sampling
+_TRIALS = 20_000  # of the evidences' errors, which give a probability to two digits
 _PENALTIES = ("aic", "bic", "fpe")  # lower is better
 _HELD_OUT = ("log_score", "simulation_fit", "prediction_fit")
 _CRITERIA = ("log_evidence", *_PENALTIES, *_HELD_OUT)
@@ -34,12 +36,15 @@ def compare(
         ``prediction_fit`` (percent, one step ahead) and ``coverage`` (of the 95% one-step band).
     criterion : str, optional
         The column to rank by: "log_evidence", "aic", "bic", "fpe", "log_score", "simulation_fit" or "prediction_fit".
-        By default the evidence, if every posterior's is an integral over proper priors, and else the log score.
+        By default the evidence, if every posterior's is an integral over proper priors of the same samples, and else
+        the log score.
 
     Returns
     -------
     DataFrame
-        Indexed by name, best first. ``probability`` is each model's posterior probability under equal priors.
+        Indexed by name, best first. ``evidence_error`` is the Monte Carlo error of the log evidence, and models whose
+        evidence differs by less than twice their combined error share a ``rank``. ``probability`` is each model's
+        posterior probability under equal priors, averaged over that error.
         ``attrs["criterion"]`` names the column that ranked them.
 
     Examples
@@ -58,8 +63,10 @@ def compare(
             raise DataError(f"{first!r} and {name!r} were fitted to different data. Fit both to the same record.")
     if criterion is not None and criterion not in _CRITERIA:
         raise ValueError(f"Unknown criterion {criterion!r}. Choose one of {list(_CRITERIA)}.")
-    points = [name for name, post in posteriors.items() if post.method not in _INTEGRALS]
-    criterion = criterion or ("log_score" if points and test is not None else "log_evidence")
+    points = [name for name, post in posteriors.items() if post.method not in INTEGRALS]
+    exact = {name: post.contents.info.settings.get("exact_samples") for name, post in posteriors.items()}
+    has_odds = not points and len(set(exact.values())) == 1
+    criterion = criterion or ("log_score" if not has_odds and test is not None else "log_evidence")
 
     by_name = len({post.channels.inputs for post in results}) > 1
     table = pd.DataFrame([_row(post, test, by_name) for post in results], pd.Index(list(posteriors), name="name"))
@@ -73,11 +80,37 @@ def compare(
     if criterion == "fpe" and len(losses) > 1:
         text = "The fits differ in their method, prefilter or criterion, so their fpe do not compare."
         raise ValueError(Note("no_ranking", text, _REMEDY))
-    if not points:
-        table.insert(2, "probability", normalised(table["log_evidence"].to_numpy()))
+    if criterion == "log_evidence" and not has_odds:
+        counts = ", ".join(f"{name!r} {'all' if count is None else count}" for name, count in exact.items())
+        text = (
+            f"The fits scored different samples as exact readings ({counts}), since a sensor's held or clipped values "
+            "were not taken as such by all. So their evidence does not compare."
+        )
+        raise ValueError(Note("no_ranking", text, _REMEDY))
+    if has_odds:
+        table.insert(3, "probability", _probability(*table[["log_evidence", "evidence_error"]].to_numpy().T))
     table = table.sort_values(criterion, ascending=criterion in _PENALTIES, kind="stable").dropna(axis=1, how="all")
+    errors = table["evidence_error"].to_numpy() if criterion == "log_evidence" else np.zeros(len(table))
+    table["rank"] = _ranks(table[criterion].to_numpy(), errors)
     table.attrs["criterion"] = criterion
     return table
+
+
+def _evidence_error(diagnostics: dict[str, float]) -> float:
+    """Without either figure, nothing was left to chance."""
+    return diagnostics.get("evidence_error", diagnostics.get("effective_points", np.inf) ** -0.5)
+
+
+def _probability(log_evidence: Array, errors: Array) -> Array:
+    shocks = errors * np.random.default_rng(0).standard_normal((_TRIALS, len(errors)))
+    return special.softmax(log_evidence + np.vstack([shocks, -shocks]), axis=1).mean(axis=0)  # so equals stay equal
+
+
+def _ranks(scores: Array, errors: Array) -> Array:
+    """For scores in order. A new rank starts only where every model before is clear of every model after."""
+    is_close = np.abs(scores[:, None] - scores) <= _APART * np.hypot(errors[:, None], errors)
+    starts = [0 if is_close[:place, place:].any() else place for place in range(len(scores))]
+    return 1 + np.maximum.accumulate(starts)
 
 
 def _same(first: list[Data], second: list[Data]) -> bool:
@@ -96,7 +129,9 @@ def _same(first: list[Data], second: list[Data]) -> bool:
 
 
 def _row(post: Posterior, test: Experiments | None, by_name: bool) -> dict[str, Any]:
-    row = {"method": post.method, "log_evidence": post.log_evidence if post.method in _INTEGRALS else np.nan}
+    row: dict[str, Any] = {"method": post.method, "log_evidence": np.nan, "evidence_error": np.nan}
+    if post.method in INTEGRALS:
+        row |= {"log_evidence": post.log_evidence, "evidence_error": _evidence_error(post.diagnostics)}
     row |= {name: post.criteria.get(name, np.nan) for name in _PENALTIES}
     if test is not None:
         records = [each.with_inputs(post.channels.inputs) if by_name else each for each in as_experiments(test)]

@@ -65,6 +65,15 @@ def test_identify_writes_everything_and_json_stands_alone(run):
     assert strict(run(command.removeprefix("bayes-sysid") + " --no-figure --json")[1]) == found
 
 
+def test_a_rough_fit_does_not_pass(run, monkeypatch):
+    line = OE + " --test-fraction 0.3 --no-figure --json"
+    assert strict(run(line)[1])["validation"]["passed"]
+    monkeypatch.setattr(bs.Posterior, "notes", [bs.Note("rough", "The chains disagree.")])
+    _, out, err = run(line)
+    found = strict(out)["validation"]
+    assert not found["passed"] and "has not converged" in found["verdict"] and found["verdict"] in err
+
+
 def test_json_has_null_for_what_is_infinite(run):
     write("unstable.csv", fitted("unstable").data)
     line = "identify unstable.csv --input 1 --output 2 --u-before 0 --model arx --na 1 --nb 1 --nk 1 --method pem"

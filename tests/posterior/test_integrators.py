@@ -116,3 +116,52 @@ def test_the_equation_has_a_level_and_a_rate_and_a_file_keeps_the_integrator():
     post = bs.load(posterior(tank()).save("tank.nc"))
     lines = [" ".join(line.split()) for line in post.summary().splitlines()]
     assert {"+ level", "− 8.2 t", "x(t) = 1.8 x(t−1)"} <= set(lines)
+
+
+def mixture(integrating, b=B):
+    """The others have a gain of 2, and a steepest slope of 0.2 per sample."""
+    ramps = transfer(branch(b, F, 3, count=integrating, spread=0.02)).summed([True])
+    settles = transfer(branch([0.2], [1, -0.9], 3, count=DRAWS - integrating, spread=0.02))
+    return posterior(Transfer.join([ramps, settles]).take(np.random.default_rng(0).permutation(DRAWS)))
+
+
+@pytest.mark.parametrize("integrating", [150, DRAWS])
+def test_a_probable_integrator_has_a_slope(integrating):
+    post = mixture(integrating)
+    np.testing.assert_allclose(post.gain().draws, SLOPE / DT, rtol=0.1)
+    assert "m / % per s  (slope)" in repr(post.gain()) and repr(post).splitlines()[2].startswith("  slope  0.1")
+    assert post.gain().plot().get_ylabel() == "slope (m / % per s)"
+    table = post.characteristics()
+    assert table.loc["gain", "unit"] == "m / % per s (slope)" and table.loc["delay", "median"] == 2 * DT
+    assert table.loc["settling time", "median"] == np.inf and table.loc["overshoot", "upper"] == 0
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_improbable_integrator_leaves_the_gain_open_on_its_side(sign):
+    post = mixture(30, sign * np.array(B))
+    gain = post.gain()
+    assert float(gain.median) == pytest.approx(2, rel=0.01) and np.isinf(gain.draws).sum() == 30
+    assert sign * np.inf in list(map(float, gain.interval())) and np.isfinite(gain.interval(0.5)).all()
+    assert "inf" in repr(gain) and "e+" not in repr(post) and "slope" not in repr(post)
+    assert np.abs(gain.plot().get_ylim()).max() < 5 and np.abs(post.step(500).plot().get_ylim()).max() < 10
+
+
+def test_an_integrator_leaves_the_other_pairs_their_scales():
+    post = posterior(tank(), transfer(branch([0.1], [1, -0.9])))
+    ramp, lag = post.step().plot()
+    assert lag.get_ylim()[1] < 1.2 < 10 < ramp.get_ylim()[1] and 40 * DT < lag.get_xlim()[1] < 120 * DT
+    np.testing.assert_allclose(post.gain().median, [SLOPE / DT, 1])
+    assert [unit for _, _, unit in post.gain().rows()] == ["m / % per s", "K / %"]
+
+
+def test_a_state_space_model_can_integrate_too():
+    def matrices(xp, rate):
+        return {"F": [[1, rate], [0, 0.8]], "B": [[0], [0.2]], "C": [[1, 0]]}
+
+    u, e = np.random.default_rng(0).normal(size=(2, 200))
+    data = named(u, signal.lfilter([0, 0, 0.2 * 0.5], WHOLE[1], u) + 0.01 * e, u_before=0)
+    model = bs.GreyBox(matrices=matrices, parameters={"rate": 0.5})
+    post = model.fit(data, "pem")
+    assert float(post.gain().median) == pytest.approx(0.5 / DT) and post.unstable_share == 0
+    assert [post.probability(name) for name in ("integrating", "drifting", "coloured")] == [1, 0, 0]
+    assert post.validate(data).simulation_fit > 95

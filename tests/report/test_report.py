@@ -5,6 +5,7 @@ import os
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,6 +19,7 @@ from bs4 import BeautifulSoup
 import bayes_sysid as bs
 from bayes_sysid.plots.bands import Band, plot_bands
 from bayes_sysid.report import figures, wording
+from tests.drawn import branch, posterior, transfer
 from tests.plants import record
 from tests.posteriors import INPUTS, KINDS, OUTPUTS, TEST, TRAIN, fitted
 
@@ -140,9 +142,9 @@ def test_fitted_samples_are_recognised_in_a_record_of_their_own():
 @pytest.mark.parametrize(
     ("b", "f", "delay", "constant"),
     [
-        ([0] * 11 + [0.2], [1, -np.exp(-0.2)], 11, 5),
-        ([0, 0.286, -0.278], [1, -1.5867, 0.5945], 1, 50),
-        ([0, 0.2], [1, -1.7, 0.9604], 1, 49.5),
+        ([0] * 11 + [0.2], [1, -np.exp(-0.2)], 10, 5),
+        ([0, 0.286, -0.278], [1, -1.5867, 0.5945], 0, 50),
+        ([0, 0.2], [1, -1.7, 0.9604], 0, 49.5),
     ],
     ids=["late lag", "fast and slow", "resonant"],
 )
@@ -185,3 +187,23 @@ def test_a_validation_holds_its_findings_as_notes():
         validation = bs.FIR(nb=2, nk=2).fit(TRAIN, "pem").validate(TEST)
     assert {"missed_response", "coloured"} <= {note.kind for note in validation.notes}
     assert validation.verdict.endswith(" ".join(validation.notes)) and not validation.passed
+
+
+@pytest.mark.parametrize("kind", ["rough", "r_hat", "divergences"])
+def test_a_rough_posterior_is_not_said_to_pass(kind):
+    contents = fitted("sampled").contents
+    post = bs.Posterior(replace(contents, info=replace(contents.info, notes=[bs.Note(kind, "The chains disagree.")])))
+    verdict = words(page_of(post, TEST).select_one("#verdict .box"))
+    assert post.validate(TEST).passed and "passes" not in verdict
+    assert "has not converged" in verdict and "The chains disagree." in verdict
+
+
+def test_the_page_tells_of_an_integrator():
+    soup = page_of(posterior(transfer(branch([0.04], [1, -0.8], 4)).summed([True])))
+    verdict, shown = words(soup.find(id="verdict")), rows(soup.find(id="characteristics"))
+    assert "slope of Level by 0.1 m per s" in verdict and "Found: white noise, an integrator (100%)." in verdict
+    assert shown["Gain"] == ["0.1", "0.1", "m / % per s (slope)"] and shown["Delay"][0] == "6"
+
+
+def test_the_page_gives_one_dead_time():
+    assert "\n  nk " in fitted("fir").summary() and "\n  nk " not in page("fir").pre.string

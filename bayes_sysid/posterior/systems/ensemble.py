@@ -201,7 +201,7 @@ class SystemDraws:
     @cached_property
     def memory(self) -> int:
         """The number of lags in which a typical draw's transient dies out, or, if unstable, grows twentyfold."""
-        rate = np.log(max(float(np.median(self._first(_TYPICAL).radius)), 1e-3))
+        rate = np.log(max(float(np.median(self.typical().radius)), 1e-3))
         tail = 10 / max(-rate, 1e-9) if rate < 0 else min(3 / max(rate, 1e-9), 200)
         reach = max(component.ensemble.reach() for component in self.components)
         return max(self._first(40)._length_holding(int(min(reach + tail + 2, limits.RESPONSE_LENGTH)), 0.9999), 2)
@@ -209,7 +209,11 @@ class SystemDraws:
     @cached_property
     def settling(self) -> int:
         """The number of lags that hold nearly all of a typical transient."""
-        return self._first(_TYPICAL)._length_holding(self.memory, 0.99)
+        return self.typical()._length_holding(self.memory, 0.99)
+
+    def typical(self) -> "SystemDraws":
+        """Enough of the draws for a median."""
+        return self._first(_TYPICAL)
 
     def _first(self, draws: int) -> "SystemDraws":
         return self.take(np.arange(min(self.size, draws)))

@@ -1,0 +1,49 @@
+"""What a fit has found about the disturbances, the loop and the plant, as probabilities and in words."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayes_sysid.data.channels import split_unit
+from bayes_sysid.posterior.contents import Contents
+from bayes_sysid.posterior.systems.ensemble import Ensemble
+from bayes_sysid.support import Array
+
+PROBABLE = 0.5  # past it, a feature is more likely than not, and results are told as if it were there
+INTEGRALS = ("bayes", "nuts", "average")  # the methods that integrate over proper priors, and so weigh hypotheses
+_IN_A_DRAW: dict[str, Callable[[Ensemble], Array]] = {  # each gives (draws, outputs), or a column for all outputs
+    "coloured": lambda ensemble: ensemble.is_coloured(),
+    "drifting": lambda ensemble: ensemble.drifts(),
+    "outliers": lambda ensemble: np.isfinite(ensemble.nu)[:, None],
+    "feedback": lambda ensemble: np.full((len(ensemble), 1), np.nan),  # a draw of the plant does not show its loop
+    "integrating": lambda ensemble: ensemble.integrates().any(axis=2),
+}
+_NOISES = {"drifting": "drifting noise", "coloured": "coloured noise"}  # the first implies the second
+_OTHERS = {"outliers": "outliers", "feedback": "feedback", "integrating": "an integrator"}
+
+
+def probability(contents: Contents, feature: str) -> Array:
+    """(outputs,): the larger of the draws' share and what the fit has recorded. NaN if there is neither."""
+    if not isinstance(feature, str) or feature not in _IN_A_DRAW:
+        raise ValueError(f"Unknown feature {feature!r}. Choose one of {list(_IN_A_DRAW)}.")
+    share = contents.realised.value.systems.map(_IN_A_DRAW[feature]).mean(axis=0)
+    return np.fmax(share, contents.info.findings.get(feature, np.nan))
+
+
+def found(contents: Contents) -> list[str]:
+    """A phrase for each output, or none at all for a method that weighs no hypotheses."""
+    if contents.info.method not in INTEGRALS:
+        return []
+    chances = {feature: probability(contents, feature) for feature in _IN_A_DRAW}
+
+    def probable(words: dict[str, str], output: int) -> list[str]:
+        own = ((text, chances[feature][output]) for feature, text in words.items())
+        return [f"{text} ({chance:.0%})" for text, chance in own if chance > PROBABLE]
+
+    outputs = contents.data[0].channels.outputs
+    phrases = []
+    for output, name in enumerate(outputs):
+        noise = probable(_NOISES, output)[:1] or ["white noise"]
+        place = f" in {split_unit(name)[0]}" if len(outputs) > 1 else ""
+        phrases.append(", ".join(noise + probable(_OTHERS, output)) + place)
+    return phrases
