@@ -160,7 +160,8 @@ class Analysis:
         """
         share = self._integrating
         dt = self.channels.dt
-        layout = Layout("gain", self.channels, True, slopes=share > features.PROBABLE)
+        slopes = share > features.PROBABLE
+        layout = Layout("gain", self.channels, True, slopes=slopes, may_be_infinite=bool(share[~slopes].any()))
         if np.isin(share, (0, 1)).all():  # then it is linear in the coefficients, and may have exact moments
             return self._linear(Response, layout, partial(gain_or_slope, dt=dt))
         length = self._systems.memory

@@ -28,6 +28,7 @@ class Layout:
     logarithmic: bool = False
     measured: Array | None = None
     slopes: Array | None = None  # (outputs, inputs), of a gain: the pairs for which it is a slope
+    may_be_infinite: bool = False  # by right, as an integrator's gain is, and not by overflow
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -97,8 +98,7 @@ class Response:
         self._spread = Spread(compute, draws, int(np.prod(layout.shape)), cost)
 
     def _reported(self, values: Array) -> Array:
-        """A gain may be infinite. A curve that has overflowed stays finite, so that it can be drawn."""
-        return values if self.layout.axis else unbounded(values)
+        return unbounded(values) if self.layout.may_be_infinite else values
 
     def _labelled(self, values: Array, draws: bool = False) -> "xr.DataArray":
         return self.layout.labelled(self._reported(values), draws)
