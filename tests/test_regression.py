@@ -104,7 +104,7 @@ def test_blue_when_the_noise_free_combination_says_nothing_about_the_parameters(
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.diag])
-def test_exact_samples_hold_even_when_tiny_or_repeated(form):
+def test_inexact_samples_hold_even_when_tiny_or_repeated(form):
     rows, y, variances = np.r_[X, 1e-9 * X[:1], X[:1]], np.r_[Y, 3e-9, 3], form(np.r_[np.ones(N), 0, 0])
     expected = sm.GLM(Y, X).fit_constrained((X[:1], [3])).params
     assert_allclose(blue(rows, y, variances).estimate, expected)

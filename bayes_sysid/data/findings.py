@@ -35,6 +35,10 @@ class Findings:
     notes: Sequence[Note] = ()
 
     @property
+    def is_plain(self) -> bool:
+        return not self.notes and self.log_densities is None
+
+    @property
     def log_correction(self) -> float:
         """What the log evidence of the surveyed samples lacks."""
         replaced = 0.0 if self.log_densities is None else float(np.nansum(self.log_densities))

@@ -102,7 +102,9 @@ class Observations:
         if not (memory and self.has_gaps):
             return self
         clear = np.convolve(~self.observed, np.ones(memory + 1))[: len(self)] == 0
-        lost = np.where(self.measured, 0.0, np.nan) if self.findings.log_densities is None else self.findings.log_densities
+        lost = (
+            np.where(self.measured, 0.0, np.nan) if self.findings.log_densities is None else self.findings.log_densities
+        )
         found = self.having(log_densities=lost, inexact=self.findings.inexact + int((self.scored & ~clear).sum()))
         return replace(found, observed=np.ones(len(self), bool), scored=self.scored & clear)
 

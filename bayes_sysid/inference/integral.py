@@ -61,11 +61,17 @@ class Integral(ABC):
     findings: Sequence[Findings]  # of each output
     diagnostics: dict[str, float]
     roughness: str  # how it failed its own check, if it did
+    remedy: str = "Use model.sample(data), or lower the orders."  # for that
     has_pointwise: bool = False  # whether its draws have a leave-one-out log likelihood
 
     @property
     def is_surveyed(self) -> bool:
         return any(own.probabilities for own in self.findings)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the textbook model of the same noise would see the same record and the same plants."""
+        return all(own.is_plain for own in self.findings)
 
     @property
     def weights(self) -> Array | None:
@@ -74,6 +80,10 @@ class Integral(ABC):
             return self.tails.weights if self.tails else None
         ones = np.ones(max(np.size(own.outliers) for own in self.findings))  # type: ignore[arg-type]
         return np.concatenate([ones if own.outliers is None else own.outliers for own in self.findings])
+
+    def rough_notes(self) -> list[Note]:
+        text = f"The check on the approximation failed: {self.roughness}, so the bands and the evidence are rough."
+        return [Note("rough", text, self.remedy)] if self.roughness else []
 
     @abstractmethod
     def points(self, count: int) -> list[Point]:

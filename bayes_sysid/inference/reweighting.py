@@ -22,7 +22,6 @@ _SHADOWED = 4  # rounds
 _SETTLED = 3e-3  # the mean change of a weight below which no band moves
 _POINTS = 64  # of importance sampling, for two parameters
 _FLATTEST = 0.1  # curvature; under very heavy tails its estimate is noise, and can be negative
-_GAUSSIAN = 1e6  # degrees of freedom
 
 
 class Fit(Protocol):
@@ -147,14 +146,3 @@ def _shadowed(weights: Array, memory: int, every: bool) -> Array:
         earlier = np.flatnonzero(outlying[:-lag] & (outlying[lag:] | every))
         np.minimum.at(shadowed, scored[earlier + lag], weights[scored[earlier]])
     return shadowed
-
-
-def heavy_tail_odds(fit: Fit) -> float:
-    """The log Bayes factor of Student-t against Gaussian innovations, if they are those of this fit."""
-    squares = fit.squares()
-
-    def log_mass(nu: float | None) -> float:
-        space = Space(spread := _Spread(fit.problem.shocks._replace(noise=noise.StudentT(nu=nu)), squares))
-        return climb(space, space.position({"noise_std": np.sqrt(np.nanmean(spread.squares))})).log_mass
-
-    return log_mass(None) - log_mass(_GAUSSIAN)

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from bayes_sysid.data.findings import Findings
 from bayes_sysid.data.record import Data, own_samples
 from bayes_sysid.inference.integral import Drawn, Integral, suffixes
 from bayes_sysid.posterior.contents import DRAWS, Contents, FitInfo, Realised, Table
@@ -42,23 +43,25 @@ def weights_table(experiments: list[Data], weights: Sequence[Array | None], alwa
         return {}
     own = own_samples(experiments)
     ones = np.where(np.isnan(np.concatenate([record.outputs for record in experiments]).T), np.nan, 1.0)
-    rows = np.vstack([ones[i] if each is None else each.reshape(-1, len(own))[:, own] for i, each in enumerate(weights)])
+    rows = np.vstack(
+        [ones[i] if each is None else each.reshape(-1, len(own))[:, own] for i, each in enumerate(weights)]
+    )
     return {"weights": Table(rows, {"output": list(experiments[0].output_names), "sample": np.arange(own.sum())})}
 
 
-def with_findings(info: FitInfo, integrals: Sequence[Integral]) -> FitInfo:
-    findings = [own for integral in integrals for own in integral.findings]
+def with_findings(info: FitInfo, findings: Sequence[Findings]) -> FitInfo:
+    """Those of each output."""
     features = dict.fromkeys(name for own in findings for name in own.probabilities)
     found = {name: [own.probabilities.get(name, 0.0) for own in findings] for name in features}
     inexact = sum(own.inexact for own in findings)
-    exact = {"exact_samples": -inexact} if inexact else {}
-    return replace(info, findings=found, settings=info.settings | exact)
+    return replace(info, findings=found, settings=info.settings | ({"inexact_samples": inexact} if inexact else {}))
 
 
 def worst(diagnostics: Sequence[dict[str, float]]) -> dict[str, float]:
     names = dict.fromkeys(name for own in diagnostics for name in own)
     found = {name: [own[name] for own in diagnostics if name in own] for name in names}
-    return {name: min(values) if name == "effective_points" else max(values) for name, values in found.items()}
+    joined = {"effective_points": min, "evidence_error": np.linalg.norm}  # the outputs' log evidences add up
+    return {name: float(joined.get(name, max)(values)) for name, values in found.items()}  # type: ignore[operator]
 
 
 def from_integrals(
@@ -67,7 +70,7 @@ def from_integrals(
     """With their evidence, diagnostics and notes added to `info`, and their own draws unless others are given."""
     notes = [note for integral in integrals for note in integral.notes()]
     info = replace(
-        with_findings(info, integrals),
+        with_findings(info, [own for integral in integrals for own in integral.findings]),
         log_evidence=sum(integral.log_evidence for integral in integrals),
         diagnostics=info.diagnostics | worst([integral.diagnostics for integral in integrals]),
         notes=[*dict.fromkeys(notes), *info.notes],
@@ -80,6 +83,8 @@ def from_integrals(
         info,
         Lazy(lambda: realised([own.value for own in groups])),
         centres=centres if len(centres) == len(integrals) else (),
-        tables=weights_table(experiments, [each.weights for each in integrals], any(each.is_surveyed for each in integrals)),
+        tables=weights_table(
+            experiments, [each.weights for each in integrals], any(each.is_surveyed for each in integrals)
+        ),
         pointwise=pointwise if drawn or all(integral.has_pointwise for integral in integrals) else None,
     )

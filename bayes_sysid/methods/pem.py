@@ -102,7 +102,7 @@ def from_estimates(
     tables = {
         "covariance": Table(spread @ spread.T, {"parameter": names, "other_parameter": names}),
         "innovation_covariance": Table(covariance, {"output": outputs, "other_output": outputs}),
-        **weights_table(experiments, [own.tails for own in groups]),
+        **weights_table(experiments, [own.tails.weights if own.tails else None for own in groups]),
     }
     notes = [note for own in groups for note in own.notes]
     if not all(own.converged for own in groups):

@@ -2,7 +2,22 @@
 
 from bayes_sysid.priors import modes
 from bayes_sysid.priors.base import Coefficients, Density, Mixing, Normal, Prior, Scope, positive
-from bayes_sysid.priors.defaults import A_STD, C_ORDER, D_ORDER, DECAY, DRIFT, NU, OFFSET_WIDTH, TAIL, delay, log_colour, log_integrators, noise_std, reflection, transient_std
+from bayes_sysid.priors.defaults import (
+    A_STD,
+    C_ORDER,
+    D_ORDER,
+    DECAY,
+    DRIFT,
+    NU,
+    OFFSET_WIDTH,
+    TAIL,
+    delay,
+    log_colour,
+    log_integrators,
+    noise_std,
+    reflection,
+    transient_std,
+)
 from bayes_sysid.priors.given import (
     Given,
     Hyperparameter,

@@ -29,7 +29,13 @@ def on_fit(
     """
     part = series.excerpt
     found = () if errors is None or series.findings.misfit else _on_residuals(part, errors, delays, heavy, richer)
-    return [*series.findings.notes, *_on_delays(part, delays, is_open), *found, *_on_sines(series), *_on_collinearity(part)]
+    return [
+        *series.findings.notes,
+        *_on_delays(part, delays, is_open),
+        *found,
+        *_on_sines(series),
+        *_on_collinearity(part),
+    ]
 
 
 def _on_residuals(series: Series, errors: Array, delays: Sequence[int], heavy: bool, richer: str) -> Iterator[Note]:
@@ -43,10 +49,14 @@ def _on_residuals(series: Series, errors: Array, delays: Sequence[int], heavy: b
     if is_coloured := own.exceeds(*residuals.FAR_FROM_WHITE):
         size = np.abs(own.values).max()
         text = f"The residuals of {name!r} are far from white (correlation {size:.2f}), so the bands are too narrow."
-        yield Note("coloured", text, f"{richer or 'Leave noise out, or give noise=bs.noise.ARMA(2, 1)'}, or use bs.identify(data).")
+        yield Note(
+            "coloured",
+            text,
+            f"{richer or 'Leave noise out, or give noise=bs.noise.ARMA(2, 1)'}, or use bs.identify(data).",
+        )
     for u, source, delay in zip(series.absolute_inputs(), series.channels.inputs, delays, strict=True):
         tests = residuals.InputTests(errors, u)
-        if (is_coloured or not is_surveyed and (not richer or delay == 0)) and tests.feedback.exceeds():
+        if (is_coloured or (not is_surveyed and (not richer or delay == 0))) and tests.feedback.exceeds():
             text = f"{source!r} reacts to earlier disturbances of {name!r}: the record looks logged under feedback"
             remedy = "Use bs.OE().fit(data) or bs.identify(data), which allow for it."
             yield Note("feedback", f"{text}, which biases this model.", remedy)

@@ -13,7 +13,7 @@ from bayes_sysid.inference.delays import Delays, DelayScan
 from bayes_sysid.inference.estimate import Estimates, Minimiser
 from bayes_sysid.inference.hypotheses import Hypotheses, Search
 from bayes_sysid.inference.integral import Integral, Mixture
-from bayes_sysid.inference.reweighting import Reweighting, search_robustly
+from bayes_sysid.inference.reweighting import search_robustly
 from bayes_sysid.solvers.transfer.starts import likely_delays
 from bayes_sysid.support import Note, Offset
 
@@ -52,11 +52,10 @@ class Family[Group: (Series, MultiSeries)](ABC):
         """By instrumental variables: None for the four-step method, "inputs", or (signals, samples)."""
         raise ValueError(NO_INSTRUMENTS)
 
-    def hypotheses(self, group: Group, tails: Reweighting | None = None) -> Hypotheses:
-        """`tails` are Student-t weights found with another model, to use in place of this one's own."""
-        if tails:
-            found = self.search(group.weighted(tails.gaussian.precisions))
-        elif self.innovations.heavy:
+    def hypotheses(self, group: Group) -> Hypotheses:
+        """Of the model as it is declared, with white noise if that was left open."""
+        tails = None
+        if self.innovations.heavy:
             found, tails = search_robustly(lambda weights: self.search(group.weighted(weights)), group.spike_weights)
         else:
             found = self.search(group)
@@ -73,6 +72,10 @@ class Family[Group: (Series, MultiSeries)](ABC):
 
     def integrate(self, group: Group, mix: bool = True) -> Integral:
         return Mixture.integrated(self.weigh(group, mix))
+
+    def guide(self, group: Group) -> Integral:
+        """As `integrate`, but on an excerpt if the whole is too dear."""
+        return self.integrate(group)
 
     @property
     def unknowns(self) -> int:

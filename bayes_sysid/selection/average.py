@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_sysid.data.channels import Channels
+from bayes_sysid.data.findings import Findings
 from bayes_sysid.data.record import Data
 from bayes_sysid.inference.importance import NEGLIGIBLE, log_sum, normalised, resample
 from bayes_sysid.inference.integral import Integral
-from bayes_sysid.inference.reweighting import Reweighting
-from bayes_sysid.methods.base import weights_table, worst
+from bayes_sysid.methods.base import weights_table, with_findings, worst
 from bayes_sysid.posterior.contents import DRAWS, Contents, FitInfo, Realised, Table
 from bayes_sysid.posterior.systems.ensemble import Component, Ensemble, SystemDraws
 from bayes_sysid.selection.weighing import Candidate, Status, Weighing
@@ -32,7 +32,8 @@ class Average(NamedTuple):
     diagnostics: list[dict[str, float]]
     notes: list[Note]
     rows: list[dict[str, Any]]
-    tails: Reweighting | None
+    weights: Array | None  # of the samples
+    findings: Findings
 
 
 def average(weighing: Weighing) -> Average:
@@ -44,6 +45,7 @@ def average(weighing: Weighing) -> Average:
         raise DataError(f"No model could be fitted to {series.name!r}: {reasons}")
     shares = np.zeros(len(ranked))
     shares[: len(integrals)] = normalised([weighing.log_weight(each) for each in ranked[: len(integrals)]])
+    surveyed = next((each.integral for each in weighing.candidates if each.integral), integrals[0])
     rng = np.random.default_rng(series.output)
     ensembles = []
     unstable = np.zeros(len(ranked))
@@ -57,7 +59,8 @@ def average(weighing: Weighing) -> Average:
         diagnostics=[own.diagnostics for i, own in enumerate(integrals) if i == 0 or shares[i] >= _CHECKED],
         notes=_notes(ranked, integrals[0], unstable[0]),
         rows=[{"output": series.name, "rank": n} | row for n, row in enumerate(_rows(ranked, shares, unstable), 1)],
-        tails=integrals[0].tails,
+        weights=surveyed.weights,
+        findings=surveyed.findings[0],
     )
 
 
@@ -77,7 +80,7 @@ def _notes(ranked: list[Candidate], best: Integral, unstable: float) -> list[Not
     leader = f"{ranked[0].model!r}, the leading candidate,"
     if best.roughness:
         text = f"The posterior of {leader} was integrated only roughly, and so are the bands."
-        notes.append(Note("rough", text, 'Check them with post.candidates["model"][0].sample(data).'))
+        notes.append(Note("rough", text, best.remedy))
     if unstable > _UNSTABLE:
         text = f"The plant is taken to be stable, so {unstable:.0%} of the draws of {leader} are left out."
         notes.append(Note("taken_as_stable", text, "If it may be unstable, fit that model on its own."))
@@ -120,9 +123,10 @@ def combined(experiments: list[Data], averages: list[Average], model: Any) -> Co
         notes=list(dict.fromkeys(note for own in averages for note in own.notes)),
         candidates=rows,
     )
+    info = with_findings(info, [own.findings for own in averages])
     systems = SystemDraws([component for own in averages for component in own.components])
     realised = Lazy(lambda: Realised(systems, _variables(systems, experiments[0].channels)))
-    tables = weights_table(experiments, [own.tails for own in averages], always=True)
+    tables = weights_table(experiments, [own.weights for own in averages], always=True)
     return Contents(experiments, info, realised, tables=tables, model=model, models=models)
 
 

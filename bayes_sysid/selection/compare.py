@@ -64,7 +64,7 @@ def compare(
     if criterion is not None and criterion not in _CRITERIA:
         raise ValueError(f"Unknown criterion {criterion!r}. Choose one of {list(_CRITERIA)}.")
     points = [name for name, post in posteriors.items() if post.method not in INTEGRALS]
-    exact = {name: post.contents.info.settings.get("exact_samples") for name, post in posteriors.items()}
+    exact = {name: post.contents.info.settings.get("inexact_samples") for name, post in posteriors.items()}
     has_odds = not points and len(set(exact.values())) == 1
     criterion = criterion or ("log_score" if not has_odds and test is not None else "log_evidence")
 

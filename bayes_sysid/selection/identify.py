@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_sysid import kernels, noise, priors
+from bayes_sysid.data.findings import Findings
 from bayes_sysid.data.record import Experiments, as_experiments
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference.integral import Case
@@ -14,6 +15,8 @@ from bayes_sysid.methods import working
 from bayes_sysid.models.fir import FIR
 from bayes_sysid.models.modes import Modes
 from bayes_sysid.models.polynomial import ARMA, ARMAX, ARX, OE
+from bayes_sysid.problems.transfer.colours import WHITE, Colour
+from bayes_sysid.problems.transfer.kinds import LONG
 from bayes_sysid.result import Posterior, announced
 from bayes_sysid.selection.average import average, combined
 from bayes_sysid.selection.weighing import Weighing
@@ -25,7 +28,6 @@ _ORDERS = 10
 _MODES = np.log(1 / 2)
 _KERNEL = np.log(1 / 4 / (1 + len(_KERNELS)))
 _POLYNOMIAL = np.log(1 / 4 / (3 * _ORDERS))
-_LONG = 5000  # samples, past which a kernel is only affordable under noise that lets the data be reduced once
 _EARLIEST = 0.01  # the quantile of the modes' delays that counts as the shortest plausible
 
 
@@ -80,9 +82,8 @@ class Identify:
 class _Lead(NamedTuple):
     """What the sums of modes suggest to the other models."""
 
-    delays: tuple[int, ...] | None = None
-    nd: int = 0
-    nc: int = 0
+    delays: tuple[int, ...] = ()
+    colour: Colour = WHITE
 
 
 def _leads(cases: list[Case], inputs: int) -> list[_Lead]:
@@ -93,7 +94,11 @@ def _leads(cases: list[Case], inputs: int) -> list[_Lead]:
     shares: Any = Counter()
     for case in cases:
         colour = noise.split(case.arguments["noise"])[0]
-        shares[_Lead(tuple(np.resize(case.arguments["nk"], inputs).tolist()), colour.nd, colour.nc)] += case.share
+        shares[
+            _Lead(
+                tuple(np.resize(case.arguments["nk"], inputs).tolist()), Colour(colour.nd, colour.nc, colour.integrated)
+            )
+        ] += case.share
     leads, weights = zip(*shares.most_common(), strict=True)
     delays = np.array([lead.delays for lead in leads], int)
     early = np.minimum(np.quantile(delays, _EARLIEST, 0, method="inverted_cdf", weights=weights), delays[0])
@@ -106,16 +111,19 @@ def _weighed(series: Series, offset: Offset) -> Weighing:
     weighing = Weighing(series)
     modes = weighing.explore(Modes(offset=offset), _MODES)
     leads = _leads(modes.cases(), len(series.inputs)) if modes else [_Lead()]
-    innovations = noise.StudentT() if weighing.tails else None
+    findings = modes.findings[0] if modes else Findings()
+    white = noise.White() if modes and modes.is_plain else WHITE.noise
 
     def options(lead: _Lead, is_coloured: bool) -> tuple[dict[str, Any], float]:
-        """The arguments that follow the lead, and the log prior of that choice."""
-        chances = [priors.modes.HEAVY_TAILS if innovations else 1 - priors.modes.HEAVY_TAILS]
-        chances += list(priors.delay(series.excerpt.longest)[list(lead.delays or ())])
-        chances += [priors.modes.D_ORDER[lead.nd], priors.modes.C_ORDER[lead.nc]] if is_coloured else []
-        colour = noise.compose(lead.nd, lead.nc, innovations) if is_coloured else innovations
+        """The arguments that follow the lead, and the log prior of that choice. The others have their own colour."""
+        log_prior = np.log(priors.delay(series.excerpt.longest)[list(lead.delays)]).sum()
         delays = {"nk": lead.delays if len(set(lead.delays)) > 1 else lead.delays[0]} if lead.delays else {}
-        return {"noise": colour, "offset": offset} | delays, np.log(chances).sum()
+        if not is_coloured:
+            return {"offset": offset} | delays, log_prior
+        given = white if lead.colour == WHITE else lead.colour.noise
+        return {"noise": given, "offset": offset} | delays, log_prior + (
+            0 if findings.misfit else lead.colour.log_prior
+        )
 
     plain, log_plain = options(leads[0], is_coloured=False)
     if not len(series.inputs):
@@ -125,15 +133,16 @@ def _weighed(series: Series, offset: Offset) -> Weighing:
     firsts = []
     for lead in leads:
         given, log_prior = options(lead, is_coloured=True)
-        if len(series) > _LONG and lead.nc:
-            given["noise"] = noise.ARMA(lead.nd + 2 * lead.nc, 0, innovations)
+        if len(series) > LONG and lead.colour.nc:
+            given["noise"] = lead.colour.autoregressive().noise
         firsts.append(weighing.screen(FIR(kernel=kernels.TC(), **given), _KERNEL + log_prior))
     first = max(firsts, key=lambda candidate: candidate.log_mass)
     for kernel in _KERNELS:
         weighing.screen(first.model.replace(kernel=kernel), first.log_prior, like=first)
     coloured, log_coloured = options(leads[0], is_coloured=True)
     weighing.screen_orders(lambda n: OE(nb=n, nf=n, **coloured), _ORDERS, _POLYNOMIAL + log_coloured)
-    arx = weighing.screen_orders(lambda n: ARX(na=n, nb=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)
-    if weighing.is_hopeful(arx) or leads[0].nd or leads[0].nc:
-        weighing.screen_orders(lambda n: ARMAX(na=n, nb=n, nc=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)
+    if not findings.misfit:  # else their noise would take it up
+        arx = weighing.screen_orders(lambda n: ARX(na=n, nb=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)
+        if weighing.is_hopeful(arx) or leads[0].colour != WHITE:
+            weighing.screen_orders(lambda n: ARMAX(na=n, nb=n, nc=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)
     return weighing.integrated()

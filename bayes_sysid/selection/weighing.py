@@ -12,9 +12,8 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.importance import log_sum
 from bayes_sysid.inference.integral import Integral, Mixture
-from bayes_sysid.inference.reweighting import Reweighting
 from bayes_sysid.models.base import Model
-from bayes_sysid.problems.family import best_order
+from bayes_sysid.problems.family import Family, best_order
 from bayes_sysid.problems.preparation import check_samples
 from bayes_sysid.support import DataError
 
@@ -54,13 +53,11 @@ class Weighing:
     def __init__(self, series: Series) -> None:
         self.series = series
         self.candidates: list[Candidate] = []
-        self.tails: Reweighting | None = None
-        """Student-t weights that the later candidates share, on the series' excerpt."""
         self._doubted: Candidate | None = None
 
-    def _family(self, model: Model) -> Any:
+    def _family(self, model: Model) -> Family:
         family = model.family(len(self.series.inputs))
-        check_samples(self.series.samples, family.unknowns, self.series.name)  # type: ignore[attr-defined]
+        check_samples(self.series.samples, family.unknowns, self.series.name)
         return family
 
     @contextmanager
@@ -92,8 +89,7 @@ class Weighing:
     def explore(self, model: Model, log_prior: float) -> Integral | None:
         """Integrate the model at once, to guide the others. On a long record it sees an excerpt, and only guides."""
         with self._trying(Candidate(model, log_prior)) as candidate:
-            candidate.integral = integral = self._family(model).integrate(self.series.excerpt)
-            self.tails = integral.tails
+            candidate.integral = integral = self._family(model).guide(self.series)
             candidate.status = Status.ON_A_PART
             if self.series.excerpt is self.series:
                 self._average(candidate, integral)
@@ -103,12 +99,12 @@ class Weighing:
     def screen(
         self, model: Model, log_prior: float, order: int | None = None, like: Candidate | None = None
     ) -> Candidate:
-        """By Laplace's estimate of the evidence. `like` is a candidate whose lengths and weights to take over."""
+        """By Laplace's estimate of the evidence. `like` is a candidate whose lengths and delays to take over."""
         with self._trying(Candidate(model, log_prior, order)) as candidate:
             family = self._family(model)
             if like is None:
-                hypotheses = family.hypotheses(self.series, self.tails if self.series.excerpt is self.series else None)
-            elif self.is_hopeful(like):
+                hypotheses = family.weigh(self.series)
+            elif like.hypotheses and self.is_hopeful(like):
                 hypotheses = family.following(like.hypotheses)
             else:
                 raise DataError(f"It starts from {like.model!r}, which was far behind.")
@@ -120,17 +116,16 @@ class Weighing:
 
     def screen_orders(self, make: Callable[[int], Model], highest: int, log_prior: float) -> Candidate:
         """Screen the order that BIC prefers."""
-        part = self.series.excerpt.weighted(self.tails.gaussian.precisions) if self.tails else self.series.excerpt
         tried = {}
 
         def bic(order: int) -> float:
             with self._trying(Candidate(make(order), order=order, status=Status.BY_BIC)) as tried[order]:
-                return self._family(tried[order].model).bic(part)
+                return self._family(tried[order].model).bic(self.series)
             return np.inf
 
         def is_affordable(order: int) -> bool:
-            family: Any = make(order).family(len(part.inputs))
-            return order == 1 or family.unknowns * _SAMPLES_EACH <= part.samples
+            family = make(order).family(len(self.series.inputs))
+            return order == 1 or family.unknowns * _SAMPLES_EACH <= self.series.excerpt.samples
 
         best = tried[best_order(bic, filter(is_affordable, range(1, highest + 1)))]
         if best.status is not Status.BY_BIC:

@@ -37,7 +37,7 @@ def test_models_within_the_error_of_their_evidence_share_a_rank():
 
 
 def test_evidence_of_different_readings_is_not_ranked():
-    posts = {"plain": with_evidence(10), "held": with_evidence(0, {"exact_samples": 12})}
+    posts = {"plain": with_evidence(10), "held": with_evidence(0, {"inexact_samples": 12})}
     with pytest.raises(ValueError, match="held or clipped") as caught:
         bs.compare(posts)
     assert caught.value.args[0].kind == "no_ranking"

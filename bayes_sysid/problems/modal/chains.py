@@ -33,6 +33,7 @@ class Choices(NamedTuple):
     delays: Array
     d_orders: Array
     c_orders: Array
+    drifts: Array
 
 
 class ModalChains(JumpProblem[State]):
@@ -48,7 +49,8 @@ class ModalChains(JumpProblem[State]):
         heavy = innovations.heavy or noise.StudentT()
         self.shocks = Shocks(heavy, series.output_scale, series.sensor.resolution, _MEMORY)
         default = priors.noise_std(series.output_scale)
-        level: Any = priors.resolve("noise_std", std or innovations.std, default)
+        misfit = series.findings.misfit
+        level: Any = priors.resolve("noise_std", std or (misfit and misfit.width) or innovations.std, default)
         is_free = isinstance(level, priors.Prior)
         scale = series.input_scale[:, None]
         arrays: dict[str, Any] = {
@@ -57,13 +59,15 @@ class ModalChains(JumpProblem[State]):
             "lead_in": series.lead_in / scale[..., None],
             "y": series.y / series.output_scale,
             "variances": np.ones(len(series)) if series.weights is None else 1 / series.weights,
+            "added": np.empty(0) if series.added is None else series.added / series.output_scale**2,
+            "trends": np.empty((0, len(series))) if series.trends is None else series.trends,
             **{name: getattr(series, name) for name in ("observed", "scored", "bounds", "settled")},
         }
         self.record = Record(
             **{name: np.ascontiguousarray(array) for name, array in arrays.items()},  # type: ignore[arg-type]
             factor=np.array(colour.factor, float),
             offset_variance=priors.OFFSET_WIDTH**2 if offset else 0.0,
-            own_offsets=offset == "each",
+            own_offsets=series.has_own_levels(offset),
             known_std=0.0 if is_free else float(max(level / series.output_scale, likelihood.FLOOR)),
             floor=float(max(series.sensor.rounding / series.output_scale, likelihood.FLOOR)),
         )
@@ -101,7 +105,7 @@ class ModalChains(JumpProblem[State]):
         return Moved(state, lambda power: likelihood.solve(self.record, state, work, power).log_likelihood, kept)
 
     def innovations(self, kept: State, row: int = -1) -> Array:
-        """Of one kept state, in the output's units."""
+        """Of one kept state, weighted, in the output's units."""
         return self.series.output_scale * likelihood.innovations(self.record, State(*(part[row] for part in kept)))
 
     def noise_stds(self, kept: State) -> Array:
@@ -129,7 +133,8 @@ class Scout:
         return tempering.advance(self.problem, self.chains, 1.0, keep=1)
 
     def squares(self) -> Array:
-        return np.mean([self.problem.innovations(move.kept) ** 2 for move in self._moves], axis=0)
+        white = np.mean([self.problem.innovations(move.kept) ** 2 for move in self._moves], axis=0)
+        return white * self.problem.record.variances
 
     def reweighted(self, weights: Weights) -> Scout:
         chains = self.chains._replace(states=[move.state for move in self._moves])

@@ -5,23 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_sysid import noise, priors
-from bayes_sysid.data.series import Series
 from bayes_sysid.inference import tempering
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.importance import log_sum, normalised, resample
 from bayes_sysid.inference.integral import Case, Drawn, Integral, Point
 from bayes_sysid.inference.problem import Alternative
 from bayes_sysid.inference.reweighting import Reweighting
-from bayes_sysid.inference.tempering import Annealed
 from bayes_sysid.posterior.contents import DRAWS, Table
 from bayes_sysid.posterior.export import most_typical
 from bayes_sysid.posterior.systems.ensemble import Component
+from bayes_sysid.posterior.systems.transfer import Transfer
 from bayes_sysid.problems import advice
 from bayes_sysid.problems.modal import sections
 from bayes_sysid.problems.modal.chains import Choices, ModalChains
@@ -38,10 +36,10 @@ _R_HAT = 1.2  # looser than for NUTS, since each chain is short and there are ma
 
 
 class Run(NamedTuple):
-    """The chains' draws under one distribution of the innovations."""
+    """The chains' draws under one choice of integrators."""
 
     problem: ModalChains
-    noise: noise.Noise | None  # as it was given, but with that distribution
+    noise: noise.Noise | None  # as it was given
     tails: Reweighting | None
     states: State  # chain after chain
     log_prior: float
@@ -49,10 +47,9 @@ class Run(NamedTuple):
     error: float
 
     @staticmethod
-    def of(
-        problem: ModalChains, annealed: Annealed, given: Any, log_prior: float, tails: Reweighting | None = None
-    ) -> Run:
-        draws, log_evidence, error = tempering.collect(problem, annealed, DRAWS)
+    def of(problem: ModalChains, given: Any, log_prior: float, tails: Reweighting | None = None) -> Run:
+        draws, log_evidence, error = tempering.collect(problem, tempering.anneal(problem), DRAWS)
+        log_evidence += problem.series.findings.log_correction
         log_evidence += (tails.correction if tails else 0.0) - problem.samples * np.log(problem.series.output_scale)
         return Run(problem, given, tails, _joined(draws), log_prior, log_evidence, error)
 
@@ -67,11 +64,12 @@ def _one_or_each(values: Array) -> int | tuple[int, ...] | None:
 
 
 class ModalIntegral(Integral):
-    def __init__(self, series: Series, runs: list[Run], choices: Choices, naming: Naming, offset: Offset) -> None:
-        self.series = series
-        self.fed_back = np.zeros(len(series.inputs), bool)
-        """The inputs for which feedback has ruled out lag 0."""
+    remedy = "Give count and nk, or log a record that excites the plant more."
+
+    def __init__(self, runs: list[Run], choices: Choices, naming: Naming, offset: Offset) -> None:
         self._runs = runs = sorted(runs, key=lambda run: -run.log_prior - run.log_evidence)
+        self.series = runs[0].problem.series
+        self.findings = [self.series.findings]
         self._choices = choices
         self._naming = naming
         self._offset = offset
@@ -82,18 +80,20 @@ class ModalIntegral(Integral):
         self.tails = runs[0].tails
         self.states = _joined([run.states for run in runs])
         """Run after run, as `systems` are. The first `DRAWS` are those of the likeliest."""
-        drawn = [{"noise_std": run.problem.noise_stds(run.states), "nu": np.full(DRAWS, np.inf)} for run in runs]
-        for run, own in zip(runs, drawn, strict=True):
-            own |= run.tails.draw(DRAWS, np.random.default_rng(0)) if run.tails else {}
-        std, nu = (np.concatenate([own[name] for own in drawn]) for name in ("noise_std", "nu"))
-        self.systems = sections.systems_of(self.states, series, offset, runs[0].problem.record.factor, std, nu)
+        self.systems = Transfer.join([self._systems_of(run) for run in runs])
+
+    def _systems_of(self, run: Run) -> Transfer:
+        problem = run.problem
+        drawn = {"noise_std": problem.noise_stds(run.states), "nu": np.full(DRAWS, np.inf)}
+        drawn |= run.tails.draw(DRAWS, np.random.default_rng(0)) if run.tails else {}
+        return sections.systems_of(run.states, problem.series, self._offset, problem.record.factor, *drawn.values())
 
     @cached_property
     def diagnostics(self) -> dict[str, float]:  # type: ignore[override]
         from arviz_stats.base import array_stats
 
         leading = self.systems.take(np.arange(DRAWS))
-        watched = np.vstack([leading.frequency(np.zeros(1))[:, 0, :, 0].real.T, leading.noise_std])
+        watched = np.vstack([sections.gains(leading).T, leading.noise_std])
         r_hats = [array_stats.rhat(draws.reshape(tempering.CHAINS, -1)) for draws in watched if np.ptp(draws)]
         figures = {"modal_r_hat": max(r_hats, default=1.0), "evidence_error": self.evidence_error}
         return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
@@ -118,63 +118,74 @@ class ModalIntegral(Integral):
             variables["count" + input_suffix(source, len(self.series.inputs))] = Table(counts, {})
         shown = {name: self.states.noise[name][rows, 0] for name in ("nd", "nc")} | {"noise_std": systems.noise_std}
         shown |= {"nu": systems.nu} if np.isfinite(systems.nu).all() else {}
-        shown |= {"offset": systems.offset()} if self._offset is True else {}
+        shown |= {"offset": systems.offset()} if self._offset and not systems.free_level else {}
         variables |= {name: Table(values, {}) for name, values in shown.items()}
         return Drawn(np.array([self.series.output]), systems, variables)
 
     def notes(self) -> list[Note]:
         series = self.series
-        text = (
-            f"reacts to earlier disturbances of {series.name!r}, so the record is taken to be logged under feedback, "
-            "and a response within the same sample to be the controller's. Lag 0 is ruled out."
-        )
-        notes = [Note("lag_zero", f"{name!r} {text}") for name in compress(series.channels.inputs, self.fed_back)]
         leading = Component(self.systems.take(rows := np.arange(DRAWS)), rows, np.zeros(1, int))
         typical = most_typical([leading], _TYPICAL_LAGS)
         errors = None if self.errors is None else self.errors[series.searched]
-        is_open = len(self._choices.d_orders.nonzero()[0]) > 1
+        is_open = self._runs[0].noise is None
         heavy = is_open or self.tails is not None
         richer = "Try bs.BJ with high orders of the noise model" if is_open else "Leave noise out"
         on_fit = advice.on_fit(series, errors, typical.delays()[0, 0], self._naming.open_delays, heavy, richer)
-        return notes + advice.on_settling(typical, series) + on_fit
+        return advice.on_settling(typical, series) + on_fit
 
     def cases(self) -> list[Case]:
         inputs = len(self.series.inputs)
         colours = self.states.noise[:, 0]
         runs = np.repeat(np.arange(len(self._runs)), DRAWS)
-        keys = np.c_[sections.counts(self.states), self.states.inputs["delay"], colours["nd"], colours["nc"], runs]
+        keys = np.c_[sections.counts(self.states), self.states.inputs["delay"], self._colours(self.states), runs]
         orders = self.states.modes["order"].sum(axis=1) if inputs else np.maximum(colours["nd"], colours["nc"])
         distinct, groups, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         choices = self._choices
         found = []
         for index, (key, size) in enumerate(zip(distinct, sizes, strict=True)):
-            counts, delays, (nd, nc, run) = np.split(key, [inputs, 2 * inputs])
+            counts, delays, (nd, nc, integrated, run) = np.split(key, [inputs, 2 * inputs])
             chances = [choices.counts[range(inputs), counts], choices.delays[range(inputs), delays]]
-            log_prior = np.log(np.hstack([*chances, choices.d_orders[nd], choices.c_orders[nc]])).sum()
-            arguments = {"count": _one_or_each(counts), "nk": _one_or_each(delays), "noise": self._noise(run, nd, nc)}
+            log_prior = np.log(
+                np.hstack([*chances, choices.d_orders[nd], choices.c_orders[nc], choices.drifts[integrated]])
+            ).sum()
+            arguments = {
+                "count": _one_or_each(counts),
+                "nk": _one_or_each(delays),
+                "noise": self._noise(nd, nc, integrated),
+            }
             order = int(np.bincount(orders[groups == index]).argmax())
             share = self._shares[run] * size / DRAWS
             found.append(Case(arguments, share, log_prior + self._runs[run].log_prior, order))
         return sorted(found, key=lambda case: -case.share)
 
-    def _noise(self, run: int, nd: int, nc: int) -> noise.Noise | None:
-        given = self._runs[run].noise
-        if isinstance(given, noise.ARMA) or not (nd or nc):
-            return given
-        return noise.ARMA(int(nd), int(nc), noise.split(given)[1].heavy)
+    @property
+    def is_plain(self) -> bool:
+        return super().is_plain and not any(run.problem.series.sums for run in self._runs)
+
+    @staticmethod
+    def _colours(states: State) -> Array:
+        return np.column_stack([states.noise[name] for name in ("nd", "nc", "integrated")])
+
+    def _noise(self, nd: int, nc: int, integrated: int) -> noise.Noise | None:
+        """What declares this colour again. White() does only for a record that needed no mending."""
+        if self._runs[0].noise is not None or self.series.findings.misfit:
+            return self._runs[0].noise
+        if self.is_plain and not (nd or nc or integrated):
+            return noise.White()
+        return noise.ARMA(int(nd), int(nc), integrated=bool(integrated))
 
     @cached_property
     def likeliest(self) -> State:
         """The draws that have the likeliest noise and, among those, the likeliest numbers of modes."""
         states = self._runs[0].states
-        for key in (lambda own: np.column_stack([own.noise["nd"], own.noise["nc"]]), sections.counts):
+        for key in (self._colours, sections.counts):
             _, groups, sizes = np.unique(key(states), axis=0, return_inverse=True, return_counts=True)
             states = State(*(part[groups == sizes.argmax()] for part in states))
         return states
 
     @property
     def likeliest_noise(self) -> noise.Noise | None:
-        return self._noise(0, *(self.likeliest.noise[name][0, 0] for name in ("nd", "nc")))
+        return self._noise(*self._colours(self.likeliest)[0])
 
     @cached_property
     def _guesses(self) -> list[tuple[tuple[Pairs, tuple[int, ...]], Values]]:
@@ -208,7 +219,7 @@ class ModalIntegral(Integral):
                 guesses = [values for key, values in self._guesses if key == (pairs, delays)]
                 problem = problem.reweighted(self.tails.gaussian) if self.tails else problem
                 found.append(Alternative(problem, float(log_prior), guesses))
-        return Hypotheses(found, self.tails, is_screened=True)
+        return Hypotheses(found, self.tails, is_screened=True, log_prior=self._runs[0].log_prior)
 
     def points(self, count: int) -> list[Point]:
         every = [Point(own.problem, values) for own in self.hypotheses.alternatives for values in own.guesses]

@@ -51,28 +51,34 @@ def systems_of(states: State, series: Series, offset: Offset, factor: Array, std
             delay = states.inputs["delay"][:, source]
             branches.append(Branch(source, np.arange(2), delay, numerator.T.copy(), denominator.T.copy()))
 
-    def polynomials(logits: Array, orders: Array, factor: Array) -> Array:
-        length = orders.max() + len(factor)
-        return np.array([noise_polynomial(*row, factor, length) for row in zip(logits, orders, strict=True)])
+    def polynomials(logits: Array, orders: Array, sums: Array, factor: Array) -> Array:
+        length = (orders + sums).max() + len(factor)
+        return np.array([noise_polynomial(*row, factor, length) for row in zip(logits, orders, sums, strict=True)])
 
     noise = states.noise[:, 0]
     constant = series.output_scale * noise["constant"]
-    if offset == "each":  # the experiments' mean level
+    if free_level := series.has_own_levels(offset):  # the experiments' mean level
         means = series.absolute_inputs().mean(axis=1)
         constant = constant - sum(branch.gain() * means[branch.input] for branch in branches)
-    c = polynomials(states.c, noise["nc"], ONE)
-    d = polynomials(states.d, noise["nd"], factor)
+    c = polynomials(states.c, noise["nc"], 0 * noise["nc"], ONE)
+    d = polynomials(states.d, noise["nd"], noise["integrated"], factor)
     parts = {"a": np.ones((len(c), 1)), "c": c, "d": d, "constant": constant, "noise_std": std, "nu": nu}
-    return transfer_of(series, free_level=offset == "each", branches=tuple(branches), **parts)
+    return transfer_of(
+        series, series.output_scale * noise["ramp"], free_level=free_level, branches=tuple(branches), **parts
+    )
+
+
+def gains(systems: Transfer) -> Array:
+    """(draws, inputs). An integrator's is its slope per sample."""
+    return np.where(systems.integrates(), systems.slope(), systems.gain())[:, 0]
 
 
 def response_variables(systems: Transfer, open_delays: tuple[bool, ...]) -> dict[str, Table]:
     """Modes can swap places, so these are of their sum."""
     found = {}
-    gains = systems.frequency(np.zeros(1))[:, 0, :, 0].real
     for source, is_open in enumerate(open_delays):
         suffix = input_suffix(source, len(open_delays))
-        found["gain" + suffix] = Table(gains[:, source], {})
+        found["gain" + suffix] = Table(gains(systems)[:, source], {})
         if is_open:
             found["nk" + suffix] = Table(systems.delays()[:, 0, source], {})
     return found

@@ -17,6 +17,7 @@ from bayes_sysid.solvers.transfer.starts import EquationErrors, arma
 from bayes_sysid.support import Values
 
 _DOUBT = 0.03  # the p-value of whiteness below which a colour can have the higher evidence
+_FOR_EACH_ZERO = 3  # orders of an autoregression that stand in for one of a moving average
 _INSIDE = 0.995  # of a reflection coefficient at the start, where the prior is not yet steep
 
 
@@ -36,6 +37,10 @@ class Colour(NamedTuple):
     @property
     def noise(self) -> noise.ARMA:
         return noise.ARMA(self.nd, self.nc, integrated=self.integrated)
+
+    def autoregressive(self) -> "Colour":
+        """Nearly the same, in the only form that lets a long record be reduced once."""
+        return self._replace(nd=self.nd + _FOR_EACH_ZERO * self.nc, nc=0)
 
     def richer(self) -> list["Colour"]:
         steps = (self._replace(nd=self.nd + i, nc=self.nc + j) for i, j in ((1, 0), (0, 1), (1, 1)))

@@ -17,11 +17,11 @@ from bayes_sysid.problems.family import Family
 from bayes_sysid.problems.preparation import check_delays, prepare
 from bayes_sysid.problems.transfer import kinds, terms
 from bayes_sysid.problems.transfer.colours import Colour
-from bayes_sysid.problems.transfer.survey.pilot import Flags
-from bayes_sysid.problems.transfer.survey.survey import Scope, survey
 from bayes_sysid.problems.transfer.minimisation import as_estimate, by_prediction_errors, jointly
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Naming, Structure
+from bayes_sysid.problems.transfer.survey.pilot import Flags
+from bayes_sysid.problems.transfer.survey.survey import Scope, Survey, survey
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
 from bayes_sysid.support import Values
 
@@ -83,10 +83,18 @@ class TransferFamily(Family[Series]):
         """The family and the series for this noise, or else its own, and these integrators."""
         return replace(self, noise=colour.noise if colour else self.noise), series.summed(flags)
 
+    def surveyed(self, group: Series) -> Survey:
+        plain = [(False,) * len(group.inputs)]
+        if self.is_textbook:
+            return Survey(group, plain)
+        scope = self.scope
+        found = survey(group, scope._replace(misfit=scope.misfit or (scope.colour and len(group) > kinds.LONG)))
+        return found if scope.integrators else replace(found, integrators=plain)
+
     def weigh(self, group: Series, mix: bool = True) -> Hypotheses:
         if self.is_textbook:
             return self.hypotheses(group)
-        found = survey(group, self.scope)
+        found = self.surveyed(group)
         if self.scope.colour:
             return kinds.weighed(self, found, mix)
         return kinds.likeliest(self, found.series, None, found.integrators)

@@ -15,11 +15,11 @@ from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.kernels import TC
 from bayes_sysid.lti.knots import is_dense, spaced_knots
 from bayes_sysid.problems.family import scan_delays
+from bayes_sysid.problems.transfer.colours import Colour
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
+from bayes_sysid.problems.transfer.kinds import LONG
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Structure, input_suffix
-from bayes_sysid.problems.transfer.colours import Colour
-from bayes_sysid.problems.transfer.kinds import LONG
 from bayes_sysid.problems.transfer.survey.pilot import Flags
 from bayes_sysid.problems.transfer.survey.survey import Scope
 from bayes_sysid.problems.transfer.trial import Trial
@@ -43,7 +43,6 @@ _DELAYS = 10  # that are integrated; 4 where each costs a large factorisation
 _DEAR_DELAYS = 4
 _TAIL_KNOTS = 12
 _AGAINST_A_TAIL = 0.5  # in log evidence: the data then bound it well below its prior's bulk
-_FOR_EACH_ZERO = 3  # orders of an autoregression that stand in for one of a moving average
 _SAMPLES_EACH = 3  # that least squares needs for a coefficient
 
 
@@ -62,13 +61,11 @@ class FIRFamily(TransferFamily):
         family, series = super().of_kind(series, colour, flags)
         is_default = all(type(k) is TC and all(v is None for v in k.hyperparameters.values()) for k in self.kernels)
         family = replace(family, may_tail=is_default and not (any(self.nb) or any(flags)))
-        if not colour or len(series) <= LONG:
-            return family, series
-        # Only an autoregression lets a long record be reduced once.
-        order = colour.nd + _FOR_EACH_ZERO * colour.nc
-        reducible = series.conditioned(order + colour.integrated)
-        if reducible.is_exact and 2 * reducible.samples > series.samples:
-            return replace(family, noise=colour._replace(nd=order, nc=0).noise), reducible
+        if colour and len(series) > LONG:
+            colour = colour.autoregressive()
+            reducible = series.conditioned(colour.nd + colour.integrated)
+            if reducible.is_exact and 2 * reducible.samples > series.samples:
+                return replace(family, noise=colour.noise), reducible
         return family, series
 
     @property
@@ -127,7 +124,9 @@ class FIRFamily(TransferFamily):
         if not all(kernel.is_smooth for kernel in self.kernels) and (others or not is_dense(first)):
             raise DataError("This kernel is tried for one input and a short response only.")
         guess = {name: value for name, value in values.items() if name not in problem.kernel_parameters}
-        return Hypotheses([Alternative(self.problem(replace(problem.structure, tail=False)), 0.0, [guess])], earlier.tails)
+        return replace(
+            earlier, alternatives=[Alternative(self.problem(replace(problem.structure, tail=False)), 0.0, [guess])]
+        )
 
     def _pilot(self, series: Series, scan: DelayScan) -> tuple[DelayScan, list[int], int, Values]:
         """A coarse TC fit that reaches past the record's end tells the delays, the lengths, and a bound on those."""

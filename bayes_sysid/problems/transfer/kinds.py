@@ -51,7 +51,6 @@ def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
     """With every plausible kind or, without `mix`, the likeliest."""
     series = survey.series
     if len(series) > LONG:
-        series = survey.with_misfit
         return likeliest(family, series, WHITE if series.findings.misfit else survey.colour, survey.integrators[:1])
     flags = min(survey.integrators, key=sum)  # a response that must stand in for an integrator needs the most lags
 
@@ -117,4 +116,8 @@ def _mixed(
     for trial in others:
         if colours.log_posterior(trial) > colours.log_posterior(best) - _WORTH_INTEGRATING:
             alternatives.append(Alternative(trial.problem, all_delays + log_prior(trial), [trial.values]))
-    return replace(found, log_prior=log_prior(best)) if best is first and len(alternatives) == len(found.shares()) else Hypotheses(alternatives)
+    return (
+        replace(found, log_prior=log_prior(best))
+        if best is first and len(alternatives) == len(found.shares())
+        else Hypotheses(alternatives)
+    )

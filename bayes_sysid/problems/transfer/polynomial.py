@@ -17,13 +17,13 @@ from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.problems.family import NO_INSTRUMENTS, best_order, scan_delays
 from bayes_sysid.problems.transfer import terms
 from bayes_sysid.problems.transfer.colours import Colour
-from bayes_sysid.problems.transfer.problem import TransferProblem
-from bayes_sysid.problems.transfer.survey.pilot import Flags
-from bayes_sysid.problems.transfer.survey.survey import Scope
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.minimisation import as_estimate, by_instruments
 from bayes_sysid.problems.transfer.optima import STARTS, as_values, objective_of, optima
+from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Structure
+from bayes_sysid.problems.transfer.survey.pilot import Flags
+from bayes_sysid.problems.transfer.survey.survey import Scope
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
 from bayes_sysid.solvers.transfer.starts import EquationErrors
 from bayes_sysid.support import Array, Values, factor
@@ -90,8 +90,10 @@ class PolynomialFamily(TransferFamily):
         luck = _LUCK * np.sqrt(2 * objective.local_rank)
         return _Optimum(deviance + luck, deviance + penalty, objective.unpack(run.parameters))
 
-    def bic(self, series: Series) -> float:
-        return self._optimum(series, tuple(delay or 0 for delay in self.nk), 1, [], STARTS - 1).bic
+    def bic(self, group: Series) -> float:
+        found = self.surveyed(group)
+        family, series = self.of_kind(found.series.excerpt, None, found.integrators[0])
+        return family._optimum(series, tuple(delay or 0 for delay in self.nk), 1, [], STARTS - 1).bic
 
     def _search(self, series: Series) -> tuple[list[tuple[Structure, float]], list[Polynomials]]:
         """The plausible structures with their log prior weights, and the best polynomials met on the way."""
@@ -128,7 +130,9 @@ class PolynomialFamily(TransferFamily):
             found.append(Alternative(whole, weight, guesses))
         return found
 
-    def guesses(self, problem: TransferProblem, known: Sequence[Polynomials] = (), starts: int = STARTS) -> list[Values]:
+    def guesses(
+        self, problem: TransferProblem, known: Sequence[Polynomials] = (), starts: int = STARTS
+    ) -> list[Values]:
         structure = problem.structure
         if structure.a_root is not None and problem.a.names:
             return [self._kernel_fit(structure)[1]]

@@ -24,10 +24,12 @@ _PACE = 0.7  # above it, an input's energy
 _FAR_DELAY = 0.1
 _NEAR_DELAY = 0.35
 _TRANSIENT = 0.47
+_DRIFT = 0.52
 _NOISE_ORDER = 0.72  # above it, the noise's coefficients
 _D_OVER_C = 0.6
 _EACH_COEFFICIENT = 0.6  # the chance that a step of the noise's coefficients moves any one of them
 _DECADES = 3  # of the sizes of a pole's steps, since how sharp the posterior is is not known
+_SLOW_POLE = -5.0, 2.0  # mean and spread of the logit that is proposed in place of a sum
 _WIDTH = 1.5  # of a step in the noise's parameters, times the root of the number of samples
 
 
@@ -43,6 +45,7 @@ class Beliefs(NamedTuple):
     delays: Array  # for each input, as `counts` is, the probability of each value. One that is fixed has all of it
     d_orders: Array
     c_orders: Array
+    drifts: Array  # that the noise is not summed, and that it is
     delay_proposals: Array
     tuning: float  # the share of the steps that is set aside for single coefficients of the noise
 
@@ -84,6 +87,7 @@ def _shared_prior(record: Record, beliefs: Beliefs, state: State) -> float:
     total = _interpolate(noise.log_std, beliefs.log_stds, beliefs.log_std_density)
     total += log_normal(np.log(noise_std(record, state)) + noise.transient, *beliefs.transient)
     total += _log_chance(beliefs.d_orders, noise.nd) + _log_chance(beliefs.c_orders, noise.nc)
+    total += _log_chance(beliefs.drifts, noise.integrated)
     for logits in (state.d[: noise.nd], state.c[: noise.nc]):
         for logit in logits:
             total += log_normal(logit, 0.0, beliefs.reflection)
@@ -119,6 +123,7 @@ def draw_state(record: Record, beliefs: Beliefs, rng: np.random.Generator) -> St
     state.noise["transient"] = rng.normal(*beliefs.transient) - np.log(noise_std(record, state))
     state.noise["nd"] = _pick(beliefs.d_orders, rng.random())
     state.noise["nc"] = _pick(beliefs.c_orders, rng.random())
+    state.noise["integrated"] = _pick(beliefs.drifts, rng.random())
     sources = [source for source, counts in enumerate(beliefs.counts) for _ in range(_pick(counts, rng.random()))]
     for slot, source in enumerate(sources):
         _draw_mode(state, slot, source, rng)
@@ -205,6 +210,8 @@ def _change_filter(beliefs: Beliefs, state: State, width: float, rng: np.random.
     if move < _TRANSIENT:
         noise.transient += rng.standard_normal()
         return 0.0
+    if move < _DRIFT:
+        return _change_drift(state, rng)
     if move < _NOISE_ORDER:
         change = 1 if rng.random() < 0.5 else -1
         if rng.random() < _D_OVER_C:
@@ -217,6 +224,22 @@ def _change_filter(beliefs: Beliefs, state: State, width: float, rng: np.random.
         for i in range(len(logits)):
             logits[i] += step * rng.standard_normal() if rng.random() < _EACH_COEFFICIENT else 0.0
     return 0.0 if noise.nd + noise.nc else -np.inf
+
+
+@jit
+def _change_drift(state: State, rng: np.random.Generator) -> float:
+    """Trade a sum for a slow pole of D, or back. With that pole, the other reflection coefficients come one place
+    later and with the opposite sign."""
+    noise = state.noise[0]
+    change = 2 * noise.integrated - 1
+    if not 0 <= noise.nd + change <= len(state.d):
+        return -np.inf
+    state.d[:] = -np.roll(state.d, change)
+    if change > 0:
+        state.d[0] = _SLOW_POLE[0] + _SLOW_POLE[1] * rng.standard_normal()
+    noise.nd += change
+    noise.integrated -= change
+    return -change * log_normal(state.d[0] if change > 0 else -state.d[-1], *_SLOW_POLE)
 
 
 @jit
@@ -272,6 +295,7 @@ def advance(
             else:
                 _change_scale(state, width, rng)
             ratio += _shared_prior(record, beliefs, state) if ratio > -np.inf else 0.0
+            is_filter |= len(record.added) > 0 and state.noise[0].log_std != accepted.noise[0].log_std
             if is_filter and ratio > -np.inf:
                 proposed = prepare(record, state)
         new = solve(record, state, proposed, power).log_likelihood if ratio > -np.inf else -np.inf

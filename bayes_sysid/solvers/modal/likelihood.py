@@ -32,7 +32,9 @@ NOISE = np.dtype(
         ("transient", float),  # the log of its size over the noise's
         ("nd", np.int64),
         ("nc", np.int64),
-        ("constant", float),  # drawn with the amplitudes
+        ("integrated", np.int64),  # 1 if the noise is summed
+        ("constant", float),  # drawn with the amplitudes, as the height of the last trend is
+        ("ramp", float),
     ]
 )
 FLOOR = 1e-5  # of the noise level. Below it the products of the rows lose the noise to rounding
@@ -59,6 +61,8 @@ class Record(NamedTuple):
     observed: Array
     scored: Array
     variances: Array
+    added: Array  # the variance of each reading's own error. Empty if there is none
+    trends: Array  # (trends, samples), each with a height of unit variance
     bounds: Array
     settled: Array
     factor: Array  # the known part of the noise's denominator
@@ -79,8 +83,8 @@ def noise_std(record: Record, state: State) -> float:
 
 
 @jit
-def noise_polynomial(logits: Array, order: int, factor: Array, length: int) -> Array:
-    """The stable polynomial with these reflection coefficients, times `factor`, padded to `length`."""
+def noise_polynomial(logits: Array, order: int, integrated: int, factor: Array, length: int) -> Array:
+    """The stable polynomial with these reflection coefficients, times `factor` and any difference, at that length."""
     polynomial = np.zeros(length)
     polynomial[0] = 1.0
     for m in range(order):
@@ -90,6 +94,8 @@ def noise_polynomial(logits: Array, order: int, factor: Array, length: int) -> A
     for i in range(length - 1, 0, -1):
         for j in range(1, min(len(factor), i + 1)):
             polynomial[i] += factor[j] * polynomial[i - j]
+    for i in range(length - 1, 0, -1):
+        polynomial[i] -= integrated * polynomial[i - 1]
     return polynomial
 
 
@@ -109,7 +115,7 @@ def assign(target: State, source: State) -> None:
 
 
 class Work(NamedTuple):
-    rows: Array  # white rows: those of each slot, then the constant and the output
+    rows: Array  # white rows: those of each slot, then the trends, the constant and the output
     grams: Array  # (experiments, rows, rows)
     lengths: Array  # (experiments, rows): after how many samples each row has faded
     numerator: Array
@@ -140,13 +146,15 @@ def prepare(record: Record, state: State) -> Work:
     """All the rows and products of a state."""
     samples = len(record.y)
     noise = state.noise[0]
-    length = max(noise.nd + len(record.factor), noise.nc + 1)
-    d = noise_polynomial(state.d, noise.nd, record.factor, length)[1:]
-    c = noise_polynomial(state.c, noise.nc, record.factor[:1], length)[1:]
+    length = max(noise.nd + noise.integrated + len(record.factor), noise.nc + 1)
+    d = noise_polynomial(state.d, noise.nd, noise.integrated, record.factor, length)[1:]
+    c = noise_polynomial(state.c, noise.nc, 0, record.factor[:1], length)[1:]
     unknown = np.zeros(samples)  # what the past adds, as independent noise, until the longest delay has passed
     for e in range(len(record.settled)):
         for t in range(record.bounds[e], min(record.bounds[e] + _head(state), record.bounds[e + 1])):
             unknown[t] = 0.0 if record.settled[e] else np.exp(2 * noise.transient)
+    for t in range(len(record.added)):
+        unknown[t] += record.added[t] / noise_std(record, state) ** 2
     initial = stationary_covariance(d, c)
     feedback, spreads, _ = gains(d, c, record.observed, record.variances, record.bounds, initial, unknown, False)
     scale = np.zeros(samples)
@@ -155,7 +163,8 @@ def prepare(record: Record, state: State) -> Work:
         if record.scored[t]:
             scale[t] = 1 / np.sqrt(spreads[t])
             log_determinant += 0.0 if spreads[t] == 1 else np.log(spreads[t])
-    count = _ROWS * len(state.modes) + 2
+    first = _ROWS * len(state.modes)
+    count = first + len(record.trends) + 2
     rows = np.empty((count, samples))
     grams = np.empty((len(record.settled), count, count))
     lengths = np.empty((len(record.settled), count), np.int64)
@@ -163,9 +172,11 @@ def prepare(record: Record, state: State) -> Work:
     for t in range(samples):
         rows[-2, t] = 1.0
         rows[-1, t] = record.y[t]
-    _whiten(record, work, count - 2, count)
-    for row in (count - 2, count - 1):
-        _multiply(record, work, row, count - 2, count)
+        for trend in range(len(record.trends)):
+            rows[first + trend, t] = record.trends[trend, t]
+    _whiten(record, work, first, count)
+    for row in range(first, count):
+        _multiply(record, work, row, first, count)
     for slot in range(len(state.modes)):
         if state.modes[slot].order:
             place(record, state, work, slot, slot + 1)
@@ -234,7 +245,7 @@ def place(record: Record, state: State, work: Work, slot: int, slots: int) -> No
         _whiten(record, work, first, first + mode.order)
     for first in range(_ROWS * slot, _ROWS * slot + span, _PARTS):
         for row in range(first, first + mode.order):
-            _multiply(record, work, row, len(work.rows) - 2, len(work.rows))
+            _multiply(record, work, row, _ROWS * len(state.modes), len(work.rows))
             for other in range(slots):
                 for start in range(_ROWS * other, _ROWS * other + span, _PARTS):
                     _multiply(record, work, row, start, start + state.modes[other].order)
@@ -243,7 +254,7 @@ def place(record: Record, state: State, work: Work, slot: int, slots: int) -> No
 @jit
 def _active(record: Record, state: State) -> tuple[Array, Array, int]:
     """The rows in use, their prior variances, and how many of them belong to one experiment."""
-    size = _ROWS * len(state.modes) + 2
+    size = _ROWS * len(state.modes) + len(record.trends) + 2
     rows = np.empty(size, np.int64)
     variances = np.empty(size)
     transient = (np.exp(state.noise[0].transient) * noise_std(record, state)) ** 2
@@ -263,6 +274,10 @@ def _active(record: Record, state: State) -> tuple[Array, Array, int]:
                     energy = np.exp(state.inputs[mode.input].energy + mode.size)
                     variances[count] = energy * (1 - share(mode.radius) ** 2)
                 count += 1
+    for row in range(_ROWS * len(state.modes), size - 2):
+        rows[count] = row
+        variances[count] = 1.0
+        count += 1
     rows[count] = size - 1
     variances[count] = np.inf
     return rows[: count + 1], variances[: count + 1], local
@@ -305,19 +320,20 @@ def draw_amplitudes(record: Record, state: State, work: Work, rng: np.random.Gen
     for slot in range(len(state.modes)):
         state.modes[slot].amplitude = complex(drawn[_ROWS * slot], drawn[_ROWS * slot + 1])
     state.noise[0].constant = drawn[-2]
+    state.noise[0].ramp = drawn[-3] if len(record.trends) else 0.0
 
 
 def innovations(record: Record, state: State) -> Array:
-    """Under the state's amplitudes, with each experiment's own coefficients at their mean; NaN where not scored."""
+    """Under the state's amplitudes, with the other coefficients at their mean; NaN where not scored."""
     work = prepare(record, state)
     _, _, rows, variances, local = solve(record, state, work, 1.0)
-    drawn = np.zeros(len(work.rows))
-    drawn[:-2:_ROWS] = state.modes["amplitude"].real
-    drawn[1:-2:_ROWS] = state.modes["amplitude"].imag
-    drawn[-2] = state.noise["constant"][0]
-    errors = work.rows[-1] - drawn[rows[local:-1]] @ work.rows[rows[local:-1]]
-    ridges = np.diag(noise_std(record, state) ** 2 / variances[:local])
+    drawn = np.zeros((len(state.modes), _ROWS))
+    drawn[:, :_PARTS] = np.column_stack([state.modes["amplitude"].real, state.modes["amplitude"].imag])
+    is_drawn = (np.arange(len(rows)) >= local) & (rows < drawn.size)
+    errors = work.rows[-1] - drawn.ravel()[rows[is_drawn]] @ work.rows[rows[is_drawn]]
+    rest = work.rows[rows[~is_drawn][:-1]]
+    ridges = np.diag(noise_std(record, state) ** 2 / variances[~is_drawn][:-1])
     for start, stop in zip(record.bounds, record.bounds[1:], strict=False):
-        own = work.rows[rows[:local], start:stop]
+        own = rest[:, start:stop]
         errors[start:stop] -= np.linalg.lstsq(own @ own.T + ridges, own @ errors[start:stop])[0] @ own
-    return np.where(record.scored, errors * np.sqrt(record.variances), np.nan)
+    return np.where(record.scored, errors, np.nan)

@@ -63,7 +63,10 @@ class Faults:
         values[spikes] = medians
         if spikes.any():  # they must not set the priors' scales
             ordinary = values[raw.scored]
-            raw = replace(raw, output_scale=float(ordinary.std() if raw.output_origin else np.hypot(ordinary.std(), ordinary.mean())))
+            raw = replace(
+                raw,
+                output_scale=float(ordinary.std() if raw.output_origin else np.hypot(ordinary.std(), ordinary.mean())),
+            )
             variances[spikes] = (10 * raw.output_scale) ** 2
         return Faults(raw, lower, upper, values, variances, zeros, spikes, np.ones(len(raw)), _OBVIOUS * spikes)
 
@@ -213,6 +216,8 @@ def _likeliest_shift(trial: Trial) -> tuple[int, float]:
         return 0, -np.inf
     heights, variances = trial.precision.of_signals(_steps(series, times))
     ratios = series.output_scale**2 / variances
-    odds = (heights[0] ** 2 / variances * ratios / (1 + ratios) - np.log1p(ratios)) / 2 + np.log(_SHIFT_ODDS / len(seen))
+    odds = (heights[0] ** 2 / variances * ratios / (1 + ratios) - np.log1p(ratios)) / 2 + np.log(
+        _SHIFT_ODDS / len(seen)
+    )
     odds[np.abs(heights[0]) < _FAINTEST * series.output_scale] = -np.inf
     return int(times[odds.argmax()]), float(odds.max())

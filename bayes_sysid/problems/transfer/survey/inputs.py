@@ -58,7 +58,10 @@ def _slow(spectrum: Array, std: float) -> Array | None:
 
 def denoised(u: Array) -> Array | None:
     """None unless white noise seems to lie on it. Only the output can tell whether the plant felt that noise."""
-    if len(u) < 8 * _TREAD or not _FAINTEST * u.std() < (std := robust_std(np.diff(u)) / np.sqrt(2)) < _LOUDEST * u.std():
+    if (
+        len(u) < 8 * _TREAD
+        or not _FAINTEST * u.std() < (std := robust_std(np.diff(u)) / np.sqrt(2)) < _LOUDEST * u.std()
+    ):
         return None
     spectrum = fft.dct(u, norm="ortho")
     middle, top = (part.std() for part in np.array_split(spectrum, 4)[2:])

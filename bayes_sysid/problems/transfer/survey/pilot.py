@@ -61,7 +61,9 @@ class Pilot:
         trial = self.trial
         now = trial.problem.structure.delays
         scan = scan_delays([self.series], self.given, now)
-        best = scan.swept(lambda delays: Space(trial.problem.changed(delays=delays)).height(trial.values), Reach.WIDE).best
+        best = scan.swept(
+            lambda delays: Space(trial.problem.changed(delays=delays)).height(trial.values), Reach.WIDE
+        ).best
         return self if best == now else replace(self, trial=trial.changed(delays=best))
 
     def recoloured(self, anyway: bool = False) -> Pilot:

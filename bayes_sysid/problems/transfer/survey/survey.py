@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +44,7 @@ class Scope(NamedTuple):
     integrators: bool = False
     outliers: bool = True  # or they are left to Student-t noise
     shifts: bool = True
+    misfit: bool = False  # whether the pilot is to tell it from noise, for a family that cannot afford to
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +57,12 @@ class Survey:
     def colour(self) -> Colour:
         return self.pilot.colour if self.pilot else WHITE
 
-    @cached_property
-    def with_misfit(self) -> Series:
-        """The series, with the pilot's verdict on whether its disturbance is noise."""
-        found = self.pilot and misfit.check(self.pilot.trial, Trial.searched)
-        return misfit.noted(self.series, found) if found else self.series
-
 
 def survey(series: Series, scope: Scope) -> Survey:
-    if (key := ("survey", scope)) not in series.cache:
-        series.cache[key] = _survey(series, scope)
-    return series.cache[key]
+    """The first family to ask sets the scope, so that all that are weighed on one series see the same samples."""
+    if "survey" not in series.cache:
+        series.cache["survey"] = _survey(series, scope)
+    return series.cache["survey"]
 
 
 def _survey(series: Series, scope: Scope) -> Survey:
@@ -114,6 +109,8 @@ def _survey(series: Series, scope: Scope) -> Survey:
     whole = replace(faults.raw, findings=part.raw.findings)
     faults = replace(part, raw=whole) if len(series) == len(part.raw) else _in_blocks(pilot, replace(faults, raw=whole))
     final = _final(series, _within(faults, scope), pilot, intervals, notes)
+    if scope.misfit and (verdict := misfit.check(pilot.trial, Trial.searched)):
+        final = misfit.noted(final, verdict)
     return Survey(final, [choice.flags for choice in choices] if scope.integrators else plain, pilot)
 
 

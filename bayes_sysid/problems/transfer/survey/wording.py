@@ -35,7 +35,9 @@ def on_noisy_inputs(series: Series, cleaned: Series) -> list[Note]:
 def on_levels(series: Series, shifts: Sequence[int]) -> list[Note]:
     notes = []
     if series.findings.own_levels:
-        notes.append(Note("own_levels", f"The experiments differ in the level of {series.name!r}, so each has its own."))
+        notes.append(
+            Note("own_levels", f"The experiments differ in the level of {series.name!r}, so each has its own.")
+        )
     if shifts:
         times = ", ".join(f"{series.channels.dt * series.age[time]:g}" for time in np.sort(shifts))
         text = f"The level of {series.name!r} changes suddenly, with no cause among the inputs, at the time {times}."
