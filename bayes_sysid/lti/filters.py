@@ -11,6 +11,7 @@ from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
 
 NEGLIGIBLE = 1e-200  # a decaying response is cut off here, before it slows down on subnormal numbers
+_TOGETHER = 8  # signals that take each step together, so that none waits for its own last result
 
 
 @jit
@@ -21,21 +22,25 @@ def recursion(signals: Array, numerators: Array, feedback: Array, bounds: Array)
     An axis of length 1 serves every signal or sample.
     """
     out = signals.copy()
-    for row in range(len(signals)):
-        numerator = numerators[min(row, len(numerators) - 1)]
-        gains = feedback[min(row, len(feedback) - 1)]
-        for e in range(len(bounds) - 1):
+    for e in range(len(bounds) - 1):
+        for row in range(len(signals)):
+            numerator = numerators[min(row, len(numerators) - 1)]
             x = signals[row, bounds[e] : bounds[e + 1]]
-            y = out[row, bounds[e] : bounds[e + 1]]
             for i in range(len(numerator)):
-                ahead = y[i + 1 :]
+                ahead = out[row, bounds[e] + i + 1 : bounds[e + 1]]
                 for t in range(len(ahead)):
                     ahead[t] += numerator[i] * x[t]
-            for t in range(len(y)):
-                value = y[t]
-                for i in range(min(gains.shape[1], t)):
-                    value -= gains[min(bounds[e] + t - 1 - i, len(gains) - 1), i] * y[t - 1 - i]
-                y[t] = 0.0 if abs(value) < NEGLIGIBLE else value
+        for first in range(0, len(signals) if feedback.shape[2] else 0, _TOGETHER):
+            rows = range(np.uint64(first), np.uint64(min(first + _TOGETHER, len(signals))))
+            for t in range(bounds[e], bounds[e + 1]):
+                now = np.uint64(t)
+                for i in range(min(feedback.shape[2], t - bounds[e]) - 1, -1, -1):
+                    then = np.uint64(t - 1 - i)
+                    gains = feedback[:, min(t - 1 - i, feedback.shape[1] - 1), i]
+                    last = np.uint64(len(gains) - 1)
+                    for own in rows:
+                        value = out[own, now] - gains[min(own, last)] * out[own, then]
+                        out[own, now] = 0.0 if abs(value) < NEGLIGIBLE else value
     return out
 
 

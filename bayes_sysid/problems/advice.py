@@ -28,6 +28,8 @@ def on_fit(
     `heavy` says whether the noise model allows for outliers. `richer` is how to enrich it, if it has any colour.
     """
     part = series.excerpt
+    errors = errors if errors is None or part.added is None else np.where(part.added > 0, np.nan, errors)
+    errors = None if errors is None or np.isnan(errors).all() else errors
     found = () if errors is None or series.findings.misfit else _on_residuals(part, errors, delays, heavy, richer)
     return [
         *series.findings.notes,

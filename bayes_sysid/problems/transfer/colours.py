@@ -18,6 +18,8 @@ from bayes_sysid.support import Values
 
 _DOUBT = 0.03  # the p-value of whiteness below which a colour can have the higher evidence
 _FOR_EACH_ZERO = 3  # orders of an autoregression that stand in for one of a moving average
+_STEPS = 0.03, 0.1, 0.3  # of a drifting level, over the white noise, that are glanced at
+_GLANCE = 6.0  # in log density, that a climb may make up
 _INSIDE = 0.995  # of a reflection coefficient at the start, where the prior is not yet steep
 
 
@@ -49,13 +51,26 @@ class Colour(NamedTuple):
 
 
 WHITE = Colour()
-_FIRST = WHITE, Colour(1, 0), Colour(1, 1), Colour(0, 1, True)
+DRIFT = Colour(0, 1, True)
+_FIRST = WHITE, Colour(1, 0), Colour(1, 1), DRIFT
 
 
 def is_white(trial: Trial) -> bool:
     """Whether its innovations give no reason to try another colour."""
     errors = trial.innovations
     return residuals.whiteness(errors[~np.isnan(errors)]).p_value > _DOUBT and trial.series.added is None
+
+
+def drifting(trial: Trial) -> list[Trial]:
+    """The trial under drift, if a glance allows for that. A slow response can take up so much of a drift that
+    the disturbances do not show it."""
+    if trial.problem.structure.integrated:
+        return []
+    space = Space(trial.problem.changed(**DRIFT._asdict()))
+    guesses = [{"C_reflection": np.array([step - 1])} for step in _STEPS]
+    heights = [space.height(trial.values | guess) for guess in guesses]
+    is_hopeful = max(heights) > trial.peak.height - _GLANCE
+    return [trial.changed(guesses[int(np.argmax(heights))], **DRIFT._asdict())] if is_hopeful else []
 
 
 def fitted(series: Series, colour: Colour) -> Trial:

@@ -38,6 +38,7 @@ _SHRINKAGE = 1.5  # by which coloured noise must shorten a response to be believ
 _CUT_OFF = 0.005  # the share of the prior's area that may lie past the length
 _VISIBLE = 0.3  # standard errors of a coefficient, below which the data cannot see it
 _CLEAR = 3.0  # in log evidence, for finer knots
+_SLIGHT = 1.0  # in log evidence, which coarser knots may lose where each costs a pass over the samples
 _DECISIVE = 10.0  # in log evidence, for coloured noise
 _DELAYS = 10  # that are integrated; 4 where each costs a large factorisation
 _DEAR_DELAYS = 4
@@ -163,10 +164,16 @@ class FIRFamily(TransferFamily):
             if not (grows := (needed > _GROWTH * np.array(lengths)) & may_grow).any():
                 break
             lengths = np.where(grows, needed, lengths).tolist()
-        if len(knots) <= _RINGING_INPUTS and not all(map(is_dense, knots)):
-            finer = self._knots(lengths, _RINGING)
-            if Space(self._problem(series, delays, finer)).height(values) > Space(problem).height(values) + _CLEAR:
-                return finer, values
+        if all(map(is_dense, knots)):
+            return knots, values
+
+        def lead(other: list[Array]) -> float:
+            return Space(self._problem(series, delays, other)).height(values) - Space(problem).height(values)
+
+        if len(knots) <= _RINGING_INPUTS and lead(finer := self._knots(lengths, _RINGING)) > _CLEAR:
+            return finer, values
+        if not problem.marginal.is_reduced and lead(coarser := self._knots(lengths, _PILOT_KNOTS)) > -_SLIGHT:
+            return coarser, values
         return knots, values
 
     def _length_under_colour(self, problem: TransferProblem, values: Values, longest: int) -> int:

@@ -75,14 +75,13 @@ def _recoloured(found: Hypotheses) -> tuple[Trial, list[Trial]]:
     """The best of the alternatives, and that under each plausible colour, the best first."""
     located = found.likeliest
     first = Trial(located.alternative.problem, located.peaks[0])  # type: ignore[arg-type]
-    if Colour.of(first.problem.structure) == WHITE and colours.is_white(first):
-        return first, [first]
-    fits = colours.ranked(first)
-    logs = {colour: fit.log_mass + colour.log_prior for colour, fit in fits.items()}
-    chosen = [colour for colour, log in logs.items() if log > max(logs.values()) - _WORTH_A_CLIMB][:_RIVALS]
-    chosen = list(dict.fromkeys([*chosen, Colour.of(first.problem.structure)]))
-    trials = [colours.under(first, colour, fits[colour]) for colour in chosen]
-    return first, sorted(trials, key=lambda trial: -colours.log_posterior(trial))
+    trials = {Colour.of(trial.problem.structure): trial for trial in (first, *colours.drifting(first))}
+    if WHITE not in trials or not colours.is_white(first):
+        fits = colours.ranked(first)
+        logs = {colour: fit.log_mass + colour.log_prior for colour, fit in fits.items()}
+        chosen = [colour for colour, log in logs.items() if log > max(logs.values()) - _WORTH_A_CLIMB][:_RIVALS]
+        trials |= {colour: colours.under(first, colour, fits[colour]) for colour in chosen if colour not in trials}
+    return first, sorted(trials.values(), key=lambda trial: -colours.log_posterior(trial))
 
 
 def _integrating(trial: Trial, series: Series, flags: Flags) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class Structure:
     nc: int = 0
     nd: int = 0
     integrated: bool | None = None  # whether the noise is summed, if that is not left to the model's own
+    tied: bool = False  # whether the past fades as the response does, and so cannot pass for drift
     tail: bool = False  # whether each kernel is given a faint slow tail
     a_root: Array | None = None  # a root of A's prior covariance, where A has a kernel but cannot be integrated out
     a_gain: float = 1.0  # roughly |A(1)|, by which the equation's constant is smaller than the offset

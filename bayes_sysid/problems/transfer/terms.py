@@ -21,6 +21,7 @@ from bayes_sysid.solvers.transfer.whitening import stationary_covariance
 from bayes_sysid.support import Array, DataError, Offset, Values, limits
 
 _FADE = TC()
+_TRANSIENT_KNOTS = 36  # where every evaluation passes over each regressor. Late in a transient little is lost
 _LONG_NUMERATOR = 12  # coefficients; past it B is an impulse response, whose transient fades as FIR's does
 
 
@@ -216,9 +217,11 @@ def add_past(problem: TransferProblem, given: Given) -> None:
         add_pulses(problem, Term(Source.PAST, np.arange(max(head, *ends) if fades else head)), given)
         return
     # Under sines the transient is the best witness of the response's decay, so the two are one.
-    is_tied = series.lead_in.size and "decay" in problem.priors and given.get("transient_decay") is None
+    may_tie = "decay" in problem.priors and given.get("transient_decay") is None
+    is_tied = may_tie and (structure.tied or series.lead_in.size)
     decay = "decay" if is_tied else "transient_decay"
     count = max(structure.nb) + head - min(structure.delays)
+    count = min(count, _TRANSIENT_KNOTS) if structure.memory or series.added is not None else count
     tail = spaced_knots(max(min(ends.max(), series.longest) - head, 1), count)
 
     def steps(xp: Any, values: Values) -> Array:

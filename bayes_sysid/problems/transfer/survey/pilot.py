@@ -40,7 +40,7 @@ class Pilot:
     def of(series: Series, offset: Offset, given: Sequence[int | None]) -> Pilot:
         count = len(given)
         knots = spaced_knots(_BEYOND * series.longest, max(int(_KNOTS / np.sqrt(count or 1)), _FEWEST_KNOTS))
-        structure = Structure(series, scan_delays([series], given).best, (knots,) * count, (0,) * count)
+        structure = Structure(series, scan_delays([series], given).best, (knots,) * count, (0,) * count, tied=True)
         naming = Naming(True, bool(offset), (False,) * count)
         trial = Trial.searched(terms.assemble(structure, None, naming, offset, [TC()] * count))
         return Pilot(series, trial, given, (False,) * count).rescanned()
@@ -69,10 +69,12 @@ class Pilot:
     def recoloured(self, anyway: bool = False) -> Pilot:
         """Under the likeliest colour. With `anyway`, one is tried even if the noise looks white."""
         trial = self.trial
-        if self.colour == WHITE and colours.is_white(trial) and not anyway:
-            return self
-        colour, fit = next(item for item in colours.ranked(trial).items() if item[0] != WHITE or self.colour != WHITE)
-        return replace(self, trial=max(trial, colours.under(trial, colour, fit), key=colours.log_posterior))
+        trials = [trial, *colours.drifting(trial)]
+        if anyway or self.colour != WHITE or not colours.is_white(trial):
+            fits = colours.ranked(max(trials, key=colours.log_posterior))
+            colour = next(colour for colour in fits if colour != WHITE or not anyway)
+            trials.append(colours.under(trial, colour, fits[colour]))
+        return replace(self, trial=max(trials, key=colours.log_posterior))
 
     def integrating(self) -> list[Pilot]:
         """With the plausible choices of integrators, the best first. One input after another is tried."""
@@ -82,7 +84,7 @@ class Pilot:
         found = [self]
         for index in np.flatnonzero(is_slow | self.flags):
             best = found[0]
-            flags = tuple(flag != (i == index) for i, flag in enumerate(best.flags))
+            flags = tuple(flag != bool(i == index) for i, flag in enumerate(best.flags))
             kept = {name: value for name, value in best.trial.values.items() if "reflection" in name or "noise" in name}
             trial = Trial.searched(best.trial.problem.changed(series=self.series.summed(flags)), [kept])
             found.append(replace(best, trial=trial, flags=flags))
