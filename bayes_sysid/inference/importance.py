@@ -47,7 +47,7 @@ class Particles(NamedTuple):
     effective: float
 
 
-class _Proposal(NamedTuple):
+class Proposal(NamedTuple):
     centre: Array
     root: Array
     points: float
@@ -89,8 +89,8 @@ def integrate(space: Space, peaks: Sequence[Peak], batch: int) -> Particles:
     if not space.size:
         return at_point(space, np.empty(0))
     shares = zip(peaks, normalised([peak.log_mass for peak in peaks]), strict=True)
-    fresh = [_Proposal(peak.position, peak.root, batch * share) for peak, share in shares if share > NEGLIGIBLE]
-    proposals: list[_Proposal] = []
+    fresh = [Proposal(peak.position, peak.root, batch * share) for peak, share in shares if share > NEGLIGIBLE]
+    proposals: list[Proposal] = []
     positions = np.empty((0, space.size))
     found = []
     for _ in range(_ROUNDS):
@@ -122,22 +122,22 @@ def _flattened(log_weights: Array, effective: float) -> Array:
     return weights
 
 
-def _adapted(positions: Array, weights: Array, root: Array, batch: int) -> list[_Proposal]:
+def _adapted(positions: Array, weights: Array, root: Array, batch: int) -> list[Proposal]:
     """One proposal with the weighted points' moments, and one for each of a few clusters, to follow a bent ridge."""
     size = positions.shape[1]
 
-    def fitted(own: Array, earlier: Array, points: float) -> _Proposal:
+    def fitted(own: Array, earlier: Array, points: float) -> Proposal:
         centre = own @ positions / own.sum()
         scaled = np.linalg.solve(earlier, (positions - centre).T) * np.sqrt(own / own.sum())
         trust = effective_size(own)
         covariance = (trust * scaled @ scaled.T + _CAUTION * size * np.eye(size)) / (trust + _CAUTION * size)
-        return _Proposal(centre, earlier @ np.linalg.cholesky(covariance), points)
+        return Proposal(centre, earlier @ np.linalg.cholesky(covariance), points)
 
     clusters = int(min(effective_size(weights) / (2 * size), _CLUSTERS))
     if clusters < 2:
         return [fitted(weights, root, batch)]
     whole = fitted(weights, root, batch / 3)
-    parts = [_Proposal(centre, whole.root, 0) for centre in positions[resample(weights, clusters)]]
+    parts = [Proposal(centre, whole.root, 0) for centre in positions[resample(weights, clusters)]]
     for _ in range(5):  # expectation-maximisation, towards clusters a little narrower than the whole
         densities = np.array([part.log_density(positions) for part in parts])
         owned = weights * np.exp(densities - np.logaddexp.reduce(densities))

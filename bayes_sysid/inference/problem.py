@@ -174,6 +174,14 @@ class Moved[State](NamedTuple):
     kept: State  # states from along the way, on a leading axis, with their coefficients drawn
 
 
+class Chart(NamedTuple):
+    """A part of the states in which each is one vector of numbers."""
+
+    inside: Array  # for each of some states, whether it lies there
+    positions: Array  # (states inside, coordinates)
+    log_density: Callable[[Array], Array]  # of prior × likelihood, for each row
+
+
 class JumpProblem[State](ABC):
     """A model whose number of parameters is itself unknown, so that only a Markov chain can explore it."""
 
@@ -191,6 +199,18 @@ class JumpProblem[State](ABC):
     @abstractmethod
     def advance(self, state: State, power: float, steps: int, rng: np.random.Generator, keep: int = 0) -> Moved[State]:
         """Steps that leave prior × likelihood ** power invariant."""
+
+    @abstractmethod
+    def watched(self, kept: State) -> Array:
+        """(quantities, states): those on which the chains must agree."""
+
+    @abstractmethod
+    def narrowed(self, kept: State) -> tuple[JumpProblem[State], Array]:
+        """The problem with a simple and likely value of each discrete choice, and which states have those."""
+
+    @abstractmethod
+    def chart(self, kept: State) -> Chart:
+        """For states of a narrowed problem."""
 
 
 class Part(NamedTuple):

@@ -1,16 +1,19 @@
 """A `JumpProblem`'s posterior and evidence, by chains that are led from the prior through powers of the likelihood.
 
-The product of the weights on the way up estimates the evidence from below, and that on the way back down from above.
+The evidence comes from a bridge over one simple part of the states. Where no part is simple, the product of the weights
+on the way up estimates it from below, and that on the way back down from above.
 Each chain has its own random stream, so the result does not depend on the number of threads.
 """
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_sysid.inference.bridge import bridged
 from bayes_sysid.inference.importance import log_sum, normalised, resample
 from bayes_sysid.inference.problem import JumpProblem, Moved
 from bayes_sysid.support import Array
@@ -20,7 +23,15 @@ _FROM_PRIOR = 300  # states among which the chains start; each costs one step
 _STAGES = 32
 _OPENING = 2.0  # samples' worth of likelihood at the first stage, which the prior's draws can follow
 _SETTLING = 6  # rounds, before any draw is kept
-_ROUNDS = 10  # in which the draws are collected
+R_HAT = 1.05
+EVIDENCE_ERROR = 0.5  # chains run until they are within these two
+_ROUNDS = 6  # in which the first draws are collected
+_NARROW_ROUNDS = 2  # and those for the bridge
+_KEPT = 80  # by one chain in one round
+_DOUBLINGS = 2  # of those rounds, at most
+_STUCK = 1.2  # an R-hat past it says that some chains had not arrived
+_HOPELESS = 1.5  # an error of the bridge that longer chains would not mend
+_LEAST_GAP = 1.5  # of the tempered estimates, which can agree by chance
 # The steps of one round, in those of one stage on the way up.
 _TO_SETTLE = 2.0
 _TO_COLLECT = 6.0
@@ -39,10 +50,15 @@ class Annealed(NamedTuple):
     opening: float  # the log integral at the first power
 
 
+class Evidence(NamedTuple):
+    log: float
+    error: float
+
+
 class Sampled(NamedTuple):
-    draws: list[Any]  # the states that each chain kept, chain after chain, in batches
-    log_evidence: float
-    error: float  # half the gap between the two estimates
+    draws: Any  # states on a leading axis, chain after chain
+    evidence: Evidence
+    r_hat: float
 
 
 def advance(problem: JumpProblem, chains: Chains, power: float, effort: float = 1.0, keep: int = 0) -> list[Moved]:
@@ -88,19 +104,81 @@ def anneal(problem: JumpProblem) -> Annealed:
     return Annealed(_through(problem, chains._replace(log_weight=0.0), powers, 1.0), chains.log_weight)
 
 
-def collect(problem: JumpProblem, annealed: Annealed, draws: int) -> Sampled:
-    chains = annealed.chains
-    for _ in range(_SETTLING):  # a chain that lags far behind the others has not found the posterior's bulk
+def _joined(batches: Sequence[Any]) -> Any:
+    return type(batches[0])(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _rows(kept: Any, rows: Any) -> Any:
+    return type(kept)(*(part[rows] for part in kept))
+
+
+def _sampled(problem: JumpProblem, chains: Chains, rounds: int) -> tuple[Chains, list[Any]]:
+    """With the states that each chain kept."""
+    kept = []
+    for _ in range(rounds):
+        moves = advance(problem, chains, 1.0, _TO_COLLECT, _KEPT)
+        chains = chains._replace(states=[move.state for move in moves])
+        kept.append([move.kept for move in moves])
+    return chains, [_joined(own) for own in zip(*kept, strict=True)]
+
+
+def _settled(problem: JumpProblem, chains: Chains) -> Chains:
+    """A chain that lags far behind the others has not found the posterior's bulk, and starts again from the best."""
+    for _ in range(_SETTLING):
         moves = advance(problem, chains, 1.0, _TO_SETTLE)
         values = np.array([move.log_likelihood(1.0) for move in moves])
         chosen = np.where(values < values.max() - problem.slack, values.argmax(), np.arange(CHAINS))
         chains = chains._replace(states=[moves[index].state for index in chosen])
-    rounds = []
-    for _ in range(_ROUNDS):
-        moves = advance(problem, chains, 1.0, _TO_COLLECT, draws // (_ROUNDS * CHAINS))
-        chains = chains._replace(states=[move.state for move in moves])
-        rounds.append([move.kept for move in moves])
+    return chains
+
+
+def _r_hat(problem: JumpProblem, kept: Any) -> float:
+    from arviz_stats.base import array_stats
+
+    moving = (draws for draws in problem.watched(kept) if np.ptp(draws))
+    return float(max((array_stats.rhat(draws.reshape(CHAINS, -1)) for draws in moving), default=1.0))
+
+
+def _log_share(inside: Array) -> tuple[float, float]:
+    """With its standard error, from how the chains differ."""
+    shares = inside.reshape(CHAINS, -1).mean(axis=1)
+    return float(np.log(shares.mean())), float(shares.std(ddof=1) / shares.mean() / np.sqrt(CHAINS))
+
+
+def _by_share(problem: JumpProblem, chains: Chains, kept: Any, rounds: int) -> Evidence:
+    """The evidence is the integral over any part of the states, over the posterior's share in that part."""
+    narrow, inside = problem.narrowed(kept)
+    starts = np.flatnonzero(inside)[resample(np.ones(inside.sum()), CHAINS)]
+    chart = problem.chart(
+        _joined(_sampled(narrow, chains._replace(states=[_rows(kept, i) for i in starts]), rounds)[1])
+    )
+    is_odd = np.flatnonzero(chart.inside) * CHAINS // len(chart.inside) % 2 == 1
+    value, error = bridged(chart.positions[is_odd], chart.positions[~is_odd], chart.log_density)
+    shares, errors = np.transpose([_log_share(inside), _log_share(chart.inside)])
+    return Evidence(value - shares.sum(), float(np.linalg.norm([error, *errors])))
+
+
+def _by_return(problem: JumpProblem, annealed: Annealed, chains: Chains) -> Evidence:
     upward = chains.log_weight
     downward = upward - _through(problem, chains, _powers(problem)[::-1], _TO_RETURN).log_weight
-    kept = [batch for chain in zip(*rounds, strict=True) for batch in chain]
-    return Sampled(kept, annealed.opening + (upward + downward) / 2, abs(downward - upward) / 2)
+    return Evidence(annealed.opening + (upward + downward) / 2, max(abs(downward - upward) / 2, _LEAST_GAP))
+
+
+def collect(problem: JumpProblem, annealed: Annealed, draws: int) -> Sampled:
+    """The chains run on until they agree, on the posterior and on its evidence, or until that seems out of reach."""
+    chains, kept = _sampled(problem, _settled(problem, annealed.chains), _ROUNDS)
+    for doubling in range(_DOUBLINGS + 1):
+        every = _joined(kept)
+        r_hat = _r_hat(problem, every)
+        if r_hat <= R_HAT or doubling == _DOUBLINGS:
+            evidence = _by_share(problem, chains, every, _NARROW_ROUNDS << doubling)
+            if not EVIDENCE_ERROR < evidence.error < _HOPELESS or doubling == _DOUBLINGS:
+                break
+        if r_hat > _STUCK:  # the draws so far were still on their way
+            chains = _settled(problem, chains)
+        chains, later = _sampled(problem, chains, _ROUNDS << doubling)
+        kept = later if r_hat > _STUCK else [_joined(pair) for pair in zip(kept, later, strict=True)]
+    if not evidence.error < _HOPELESS:
+        evidence = min(_by_return(problem, annealed, chains), evidence, key=lambda each: each.error)
+    count = len(every[0])
+    return Sampled(_rows(every, np.arange(draws) * count // draws), evidence, r_hat)

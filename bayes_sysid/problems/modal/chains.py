@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +13,9 @@ import numpy as np
 from bayes_sysid import noise, priors
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference import tempering
-from bayes_sysid.inference.problem import JumpProblem, Moved, Shocks, Weights
+from bayes_sysid.inference.problem import Chart, JumpProblem, Moved, Shocks, Weights
 from bayes_sysid.noise import Noise
+from bayes_sysid.problems.modal import charts, sections
 from bayes_sysid.solvers.modal import jumps, likelihood
 from bayes_sysid.solvers.modal.likelihood import Record, State
 from bayes_sysid.support import Array, Offset
@@ -23,6 +25,7 @@ _AFFORDABLE = 25_000  # rows times samples; past it the chains take fewer steps
 _FEWEST = 0.15  # the ratio to that below which they take no fewer
 _SPREADS = np.linspace(-8, 8, 161)  # of the noise level's prior, over which it is tabulated
 _TUNING = 0.04  # more steps for the noise's given coefficients, which cannot grow from zero as open ones do
+_PER_MODE = 0.6  # in log share, that is worth giving up for a bridge over one mode fewer
 _MEMORY = 2  # samples: the usual order of the noise that the chains find
 
 
@@ -65,6 +68,7 @@ class ModalChains(JumpProblem[State]):
         }
         self.record = Record(
             **{name: np.ascontiguousarray(array) for name, array in arrays.items()},  # type: ignore[arg-type]
+            samples=series.samples,
             factor=np.array(colour.factor, float),
             offset_variance=priors.OFFSET_WIDTH**2 if offset else 0.0,
             own_offsets=series.has_own_levels(offset),
@@ -103,6 +107,23 @@ class ModalChains(JumpProblem[State]):
         kept = State(*(np.empty((keep, *part.shape), part.dtype) for part in state))
         work = jumps.advance(self.record, self.beliefs, state, power, steps, rng, kept)
         return Moved(state, lambda power: likelihood.solve(self.record, state, work, power).log_likelihood, kept)
+
+    def watched(self, kept: State) -> Array:
+        return np.vstack([sections.gains_of(kept).T, kept.noise["spread"].T])
+
+    def narrowed(self, kept: State) -> tuple[ModalChains, Array]:
+        choices = sections.choices_of(kept)
+        distinct, groups, sizes = np.unique(choices, axis=0, return_inverse=True, return_counts=True)
+        inputs = len(self.series.inputs)
+        best = (np.log(sizes) - _PER_MODE * distinct[:, :inputs].sum(axis=1)).argmax()
+        chosen = [*np.split(distinct[best, :-3], 2), *distinct[best, -3:]]
+        tables = (np.eye(table.shape[-1])[own] for table, own in zip(self._declared[0], chosen, strict=True))
+        narrow = copy.copy(self)
+        narrow.beliefs = self.beliefs._replace(**Choices(*tables)._asdict())
+        return narrow, groups == best
+
+    def chart(self, kept: State) -> Chart:
+        return charts.of(self.record, self.beliefs, kept)
 
     def innovations(self, kept: State, row: int = -1) -> Array:
         """Of one kept state, weighted, in the output's units."""

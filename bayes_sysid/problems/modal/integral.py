@@ -32,7 +32,6 @@ _TYPICAL_LAGS = 500  # over which the most typical draw is picked
 _ALIGNED = 200  # draws that tell which kinds of modes are plausible
 _KINDS = 6  # the most that NUTS sums over, since each costs a gradient
 _RARE = 0.01
-_R_HAT = 1.2  # looser than for NUTS, since each chain is short and there are many
 
 
 class Run(NamedTuple):
@@ -45,13 +44,14 @@ class Run(NamedTuple):
     log_prior: float
     log_evidence: float
     error: float
+    r_hat: float
 
     @staticmethod
     def of(problem: ModalChains, given: Any, log_prior: float, tails: Reweighting | None = None) -> Run:
-        draws, log_evidence, error = tempering.collect(problem, tempering.anneal(problem), DRAWS)
+        draws, (log_evidence, error), r_hat = tempering.collect(problem, tempering.anneal(problem), DRAWS)
         log_evidence += problem.series.findings.log_correction
         log_evidence += (tails.correction if tails else 0.0) - problem.samples * np.log(problem.series.output_scale)
-        return Run(problem, given, tails, _joined(draws), log_prior, log_evidence, error)
+        return Run(problem, given, tails, draws, log_prior, log_evidence, error, r_hat)
 
 
 def _joined(batches: Sequence[State]) -> State:
@@ -77,6 +77,9 @@ class ModalIntegral(Integral):
         self._shares = normalised(logs)
         self.log_evidence = log_sum(logs)
         self.evidence_error = runs[0].error
+        figures = {"modal_r_hat": runs[0].r_hat, "evidence_error": self.evidence_error}
+        self.diagnostics = {name: float(value) for name, value in figures.items() if np.isfinite(value)}
+        self.roughness = f"the chains disagree (R-hat {runs[0].r_hat:.2f})" * (runs[0].r_hat > tempering.R_HAT)
         self.tails = runs[0].tails
         self.states = _joined([run.states for run in runs])
         """Run after run, as `systems` are. The first `DRAWS` are those of the likeliest."""
@@ -87,21 +90,6 @@ class ModalIntegral(Integral):
         drawn = {"noise_std": problem.noise_stds(run.states), "nu": np.full(DRAWS, np.inf)}
         drawn |= run.tails.draw(DRAWS, np.random.default_rng(0)) if run.tails else {}
         return sections.systems_of(run.states, problem.series, self._offset, problem.record.factor, *drawn.values())
-
-    @cached_property
-    def diagnostics(self) -> dict[str, float]:  # type: ignore[override]
-        from arviz_stats.base import array_stats
-
-        leading = self.systems.take(np.arange(DRAWS))
-        watched = np.vstack([sections.gains(leading).T, leading.noise_std])
-        r_hats = [array_stats.rhat(draws.reshape(tempering.CHAINS, -1)) for draws in watched if np.ptp(draws)]
-        figures = {"modal_r_hat": max(r_hats, default=1.0), "evidence_error": self.evidence_error}
-        return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
-
-    @property
-    def roughness(self) -> str:  # type: ignore[override]
-        r_hat = self.diagnostics.get("modal_r_hat", 1.0)
-        return f"the chains disagree (R-hat {r_hat:.2f})" if r_hat > _R_HAT else ""
 
     @cached_property
     def errors(self) -> Array | None:
@@ -137,7 +125,7 @@ class ModalIntegral(Integral):
         inputs = len(self.series.inputs)
         colours = self.states.noise[:, 0]
         runs = np.repeat(np.arange(len(self._runs)), DRAWS)
-        keys = np.c_[sections.counts(self.states), self.states.inputs["delay"], self._colours(self.states), runs]
+        keys = np.c_[sections.choices_of(self.states), runs]
         orders = self.states.modes["order"].sum(axis=1) if inputs else np.maximum(colours["nd"], colours["nc"])
         distinct, groups, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         choices = self._choices
@@ -162,10 +150,6 @@ class ModalIntegral(Integral):
     def is_plain(self) -> bool:
         return super().is_plain and not any(run.problem.series.sums for run in self._runs)
 
-    @staticmethod
-    def _colours(states: State) -> Array:
-        return np.column_stack([states.noise[name] for name in ("nd", "nc", "integrated")])
-
     def _noise(self, nd: int, nc: int, integrated: int) -> noise.Noise | None:
         """What declares this colour again. White() does only for a record that needed no mending."""
         if self._runs[0].noise is not None or self.series.findings.misfit:
@@ -178,14 +162,14 @@ class ModalIntegral(Integral):
     def likeliest(self) -> State:
         """The draws that have the likeliest noise and, among those, the likeliest numbers of modes."""
         states = self._runs[0].states
-        for key in (self._colours, sections.counts):
+        for key in (sections.colours, sections.counts):
             _, groups, sizes = np.unique(key(states), axis=0, return_inverse=True, return_counts=True)
             states = State(*(part[groups == sizes.argmax()] for part in states))
         return states
 
     @property
     def likeliest_noise(self) -> noise.Noise | None:
-        return self._noise(*self._colours(self.likeliest)[0])
+        return self._noise(*sections.colours(self.likeliest)[0])
 
     @cached_property
     def _guesses(self) -> list[tuple[tuple[Pairs, tuple[int, ...]], Values]]:

@@ -32,6 +32,25 @@ def counts(states: State) -> Array:
     return ((states.modes["order"] > 0)[..., None] & (states.modes["input"][..., None] == sources)).sum(axis=1)
 
 
+def colours(states: State) -> Array:
+    """(draws, 3): the noise's orders, and whether it is summed."""
+    return np.column_stack([states.noise[name] for name in ("nd", "nc", "integrated")])
+
+
+def choices_of(states: State) -> Array:
+    """(draws, all that is discrete but the modes' kinds): the counts, the delays and the colour."""
+    return np.hstack([counts(states), states.inputs["delay"], colours(states)])
+
+
+def gains_of(states: State) -> Array:
+    """(draws, inputs), for signals of unit size."""
+    modes = states.modes
+    denominators, weights = section(modes["radius"], modes["angle"], modes["order"] == 2)
+    sums = weights[:, 0].sum(axis=0) * modes["amplitude"].real + weights[:, 1].sum(axis=0) * modes["amplitude"].imag
+    each = np.where(modes["order"] > 0, sums / denominators.sum(axis=0), 0.0)
+    return np.einsum("sm,smi->si", each, modes["input"][..., None] == np.arange(states.inputs.shape[1]))
+
+
 def modes_of(states: State, source: int) -> Array:
     """(draws, the most that any has): one input's modes, and then empty ones."""
     present = (states.modes["order"] > 0) & (states.modes["input"] == source)

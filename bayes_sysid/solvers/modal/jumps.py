@@ -26,8 +26,8 @@ _NEAR_DELAY = 0.35
 _TRANSIENT = 0.47
 _DRIFT = 0.52
 _NOISE_ORDER = 0.72  # above it, the noise's coefficients
+_BOTH_ORDERS = 0.35
 _D_OVER_C = 0.6
-_EACH_COEFFICIENT = 0.6  # the chance that a step of the noise's coefficients moves any one of them
 _DECADES = 3  # of the sizes of a pole's steps, since how sharp the posterior is is not known
 _SLOW_POLE = -5.0, 2.0  # mean and spread of the logit that is proposed in place of a sum
 _WIDTH = 1.5  # of a step in the noise's parameters, times the root of the number of samples
@@ -82,7 +82,7 @@ def _interpolate(x: float, xs: Array, ys: Array) -> float:
 
 @jit
 def _shared_prior(record: Record, beliefs: Beliefs, state: State) -> float:
-    """Of everything but the number of modes, up to a constant."""
+    """Of everything but the number and the kinds of the modes."""
     noise = state.noise[0]
     total = _interpolate(noise.log_std, beliefs.log_stds, beliefs.log_std_density)
     total += log_normal(np.log(noise_std(record, state)) + noise.transient, *beliefs.transient)
@@ -98,6 +98,16 @@ def _shared_prior(record: Record, beliefs: Beliefs, state: State) -> float:
         if state.modes[slot].order:
             total += _mode_prior(state, slot)
     return total
+
+
+@jit
+def log_density(record: Record, beliefs: Beliefs, states: State) -> Array:
+    """Of prior × likelihood, for states on a leading axis, without the chance of each count and kind of mode."""
+    out = np.empty(len(states.noise))
+    for row in range(len(out)):
+        state = State(states.modes[row], states.inputs[row], states.noise[row], states.d[row], states.c[row])
+        out[row] = _shared_prior(record, beliefs, state) + solve(record, state, prepare(record, state), 1.0)[0]
+    return out
 
 
 @jit
@@ -205,7 +215,10 @@ def _change_filter(beliefs: Beliefs, state: State, width: float, rng: np.random.
             ratio = _log_chance(proposals, own.delay)
             own.delay = _pick(proposals, rng.random())
             return ratio - _log_chance(proposals, own.delay)
-        own.delay += (1 if rng.random() < 0.5 else -1) * int(10 ** rng.random() ** 3)  # mostly by 1, and up to 9
+        change = (1 if rng.random() < 0.5 else -1) * int(10 ** rng.random() ** 3)  # mostly by 1, and up to 9
+        own.delay += change
+        if rng.random() < 0.5:
+            _trade_lag(state, source, change, rng)
         return 0.0
     if move < _TRANSIENT:
         noise.transient += rng.standard_normal()
@@ -214,16 +227,43 @@ def _change_filter(beliefs: Beliefs, state: State, width: float, rng: np.random.
         return _change_drift(state, rng)
     if move < _NOISE_ORDER:
         change = 1 if rng.random() < 0.5 else -1
+        if rng.random() < _BOTH_ORDERS:
+            return _change_both_orders(state, change, width, beliefs.reflection, rng)
         if rng.random() < _D_OVER_C:
             noise.nd += change
             return _change_order(state.d, noise.nd, change, width, beliefs.reflection, rng)
         noise.nc += change
         return _change_order(state.c, noise.nc, change, width, beliefs.reflection, rng)
-    step = width * 10 ** rng.random()
-    for logits in (state.d, state.c):
-        for i in range(len(logits)):
-            logits[i] += step * rng.standard_normal() if rng.random() < _EACH_COEFFICIENT else 0.0
-    return 0.0 if noise.nd + noise.nc else -np.inf
+    return _tune_noise(state, width, rng)
+
+
+@jit
+def _trade_lag(state: State, source: int, change: int, rng: np.random.Generator) -> None:
+    """A longer delay is made up for by a faster mode, and a shorter by a slower."""
+    count = chosen = 0
+    for slot, mode in enumerate(state.modes):
+        if mode.order and mode.input == source:
+            count += 1
+            chosen = slot if rng.random() * count < 1 else chosen
+    state.modes[chosen].radius -= change * 10 ** (-1.5 * rng.random())
+
+
+@jit
+def _change_both_orders(state: State, change: int, width: float, wide: float, rng: np.random.Generator) -> float:
+    """Add or remove a pole and a zero that nearly cancel. Either alone would change the colour too much."""
+    noise = state.noise[0]
+    noise.nd += change
+    noise.nc += change
+    if not (0 <= noise.nd <= len(state.d) and 0 <= noise.nc <= len(state.c)):
+        return -np.inf
+    pole = noise.nd - (change > 0)
+    zero = noise.nc - (change > 0)
+    if change > 0:
+        state.d[pole] = wide * rng.standard_normal()
+    near = 2 * width * np.cosh(state.d[pole] / 2) + width  # the data pin a logit less the further out it lies
+    if change > 0:
+        state.c[zero] = state.d[pole] + min(near, wide) * rng.standard_normal()
+    return -change * (log_normal(state.d[pole], 0.0, wide) + log_normal(state.c[zero], state.d[pole], min(near, wide)))
 
 
 @jit
@@ -243,17 +283,20 @@ def _change_drift(state: State, rng: np.random.Generator) -> float:
 
 
 @jit
-def _tune_noise(state: State, width: float, rng: np.random.Generator) -> None:
+def _tune_noise(state: State, width: float, rng: np.random.Generator) -> float:
     """Move one coefficient or, along the ridge on which they cancel, the same one of D and of C."""
     noise = state.noise[0]
+    if not noise.nd + noise.nc:
+        return -np.inf
     index = int(rng.random() * (noise.nd + noise.nc))
-    step = width * 10 ** rng.random() * rng.standard_normal()
+    step = width * 10 ** (1.5 * rng.random()) * rng.standard_normal()
     if index < noise.nd:
         state.d[index] += step
     else:
         state.c[index - noise.nd] += step
         if index - noise.nd < noise.nd and rng.random() < 0.5:
             state.d[index - noise.nd] += step
+    return 0.0
 
 
 @jit
@@ -280,18 +323,14 @@ def advance(
     accepted = State(state.modes.copy(), state.inputs.copy(), state.noise.copy(), state.d.copy(), state.c.copy())
     for step in range(steps):
         proposed = work
-        if beliefs.tuning and rng.random() < beliefs.tuning:
-            ratio = -_shared_prior(record, beliefs, state)
-            _tune_noise(state, width, rng)
-            ratio += _shared_prior(record, beliefs, state)
-            proposed = prepare(record, state)
-        elif rng.random() < _MODES and len(state.inputs):
+        is_tuning = rng.random() < beliefs.tuning
+        if not is_tuning and rng.random() < _MODES and len(state.inputs):
             ratio = _change_mode(record, beliefs, state, work, rng)
         else:
-            is_filter = rng.random() < _FILTERS / np.sqrt(max(len(state.inputs), 1))
+            is_filter = is_tuning or rng.random() < _FILTERS / np.sqrt(max(len(state.inputs), 1))
             ratio = -_shared_prior(record, beliefs, state)
             if is_filter:
-                ratio += _change_filter(beliefs, state, width, rng)
+                ratio += _tune_noise(state, width, rng) if is_tuning else _change_filter(beliefs, state, width, rng)
             else:
                 _change_scale(state, width, rng)
             ratio += _shared_prior(record, beliefs, state) if ratio > -np.inf else 0.0

@@ -35,6 +35,7 @@ NOISE = np.dtype(
         ("integrated", np.int64),  # 1 if the noise is summed
         ("constant", float),  # drawn with the amplitudes, as the height of the last trend is
         ("ramp", float),
+        ("spread", float),  # of kept states only: the geometric mean of the predictions' standard deviations
     ]
 )
 FLOOR = 1e-5  # of the noise level. Below it the products of the rows lose the noise to rounding
@@ -65,6 +66,7 @@ class Record(NamedTuple):
     trends: Array  # (trends, samples), each with a height of unit variance
     bounds: Array
     settled: Array
+    samples: int  # that are scored
     factor: Array  # the known part of the noise's denominator
     offset_variance: float  # zero for no offset
     own_offsets: bool
@@ -302,7 +304,7 @@ def solve(record: Record, state: State, work: Work, power: float) -> Solved:
             for j in range(local, i + 1):
                 total[i, j] += own[i, j]
     log_determinant += eliminate(total, ridges, local, size - 1)
-    misfit = abs(total[-1, -1]) / variance + np.count_nonzero(record.scored) * np.log(2 * np.pi * variance)
+    misfit = abs(total[-1, -1]) / variance + record.samples * np.log(2 * np.pi * variance)
     value = -0.5 * (log_determinant + power * (misfit + work.log_determinant))
     return Solved(value if np.isfinite(value) else -np.inf, total, rows, variances, local)
 
@@ -320,6 +322,7 @@ def draw_amplitudes(record: Record, state: State, work: Work, rng: np.random.Gen
     for slot in range(len(state.modes)):
         state.modes[slot].amplitude = complex(drawn[_ROWS * slot], drawn[_ROWS * slot + 1])
     state.noise[0].constant = drawn[-2]
+    state.noise[0].spread = noise_std(record, state) * np.exp(work.log_determinant / (2 * record.samples))
     state.noise[0].ramp = drawn[-3] if len(record.trends) else 0.0
 
 

@@ -1,0 +1,56 @@
+"""States with the same counts, delays and noise orders as vectors, for the bridge to their evidence."""
+
+import numpy as np
+from scipy import special
+
+from bayes_sysid.inference.problem import Chart
+from bayes_sysid.priors.modes import PAIR
+from bayes_sysid.problems.modal import sections
+from bayes_sysid.solvers.modal import jumps
+from bayes_sysid.solvers.modal.likelihood import Record, State
+from bayes_sysid.support import Array
+
+
+def _order(modes: Array) -> Array:
+    """Modes can swap places. So they are sorted: by input, by kind, and then by frequency or, if real, by radius."""
+    keys = np.where(modes["order"] == 2, modes["angle"], modes["radius"]), modes["order"], modes["input"]
+    return np.lexsort((*keys, modes["order"] == 0))
+
+
+def _coordinates(states: State) -> list[Array]:
+    """Views of all that is continuous, each (states, some)."""
+    noise = states.noise[0, 0]
+    modes = states.modes[:, : np.count_nonzero(states.modes["order"][0])]
+    own = modes["radius"], modes["angle"], modes["size"], states.inputs["pace"], states.inputs["energy"]
+    return [
+        *own,
+        states.noise["log_std"],
+        states.noise["transient"],
+        states.d[:, : noise["nd"]],
+        states.c[:, : noise["nc"]],
+    ]
+
+
+def of(record: Record, beliefs: jumps.Beliefs, kept: State) -> Chart:
+    """Over the commonest kinds of modes."""
+    kept = kept._replace(modes=np.take_along_axis(kept.modes, _order(kept.modes), 1))
+    kinds, groups, sizes = np.unique(kept.modes["order"], axis=0, return_inverse=True, return_counts=True)
+    inside = groups == sizes.argmax()
+    kept = State(*(part[inside] for part in kept))
+    counts = sections.counts(kept)[0]
+    orders = kinds[sizes.argmax()][: counts.sum()]
+    log_prior = (
+        np.log(np.where(orders == 2, PAIR, 1 - PAIR)).sum() + np.log(beliefs.counts[range(len(counts)), counts]).sum()
+    )
+    log_prior += special.gammaln(counts + 1).sum()  # the orders that one sorted state stands for
+
+    def log_density(positions: Array) -> Array:
+        states = State(*(np.repeat(part[:1], len(positions), axis=0) for part in kept))
+        start = 0
+        for view in _coordinates(states):
+            view[:] = positions[:, start : start + view.shape[1]]
+            start += view.shape[1]
+        is_sorted = (_order(states.modes)[:, : len(orders)] == np.arange(len(orders))).all(axis=1)
+        return np.where(is_sorted, log_prior + jumps.log_density(record, beliefs, states), -np.inf)
+
+    return Chart(inside, np.hstack(_coordinates(kept)), log_density)
