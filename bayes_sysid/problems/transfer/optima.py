@@ -6,7 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-from bayes_sysid.lti.polynomials import ONE, padded, stabilised, to_reflection
+from bayes_sysid.lti.filters import filtered
+from bayes_sysid.lti.polynomials import ONE, TINY, padded, radius, stabilised, to_reflection
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Structure, input_suffix
 from bayes_sysid.solvers.descent import Descent, descend
@@ -22,6 +23,9 @@ _FIRST_STEPS = 8  # which show a start's promise
 _LATER_STEPS = 60
 _FOLLOWED = 3
 _BEHIND = 1.3  # a start whose loss is this many times the best has not been seen to win
+_UNSEEN = 4.0  # of -2 log likelihood, for each pole and each factor e of power; from 2 to 16 did nearly as well
+_STOPPED = 1.0  # of -2 log likelihood, for each pole: about what a spare one gains by fitting noise
+_UNDAMPED = 0.1  # a mode that loses less than this share over the whole record lies on the boundary
 _INSIDE = 1 - 1e-9  # a reflection coefficient of ±1 has no logit
 
 
@@ -88,12 +92,45 @@ def optima(
     if quick:
         return runs[:1]
     finished = []
-    for run in runs[:_FOLLOWED]:
+    for run in _ranked(structure, objective, runs)[:_FOLLOWED]:
         if not run.converged and run.loss < _BEHIND * runs[0].loss:
             later = descend(objective, run.parameters, "gauss-newton", _LATER_STEPS, tolerance)
             run = replace(later, history=run.history + later.history[1:])
         finished.append(run)
-    return sorted(finished, key=lambda run: run.loss)
+    return _ranked(structure, objective, finished)
+
+
+def _ranked(structure: Structure, objective: PredictionErrors, runs: list[Descent]) -> list[Descent]:
+    """By loss, with a handicap among those that are near the best."""
+    runs = sorted(runs, key=lambda run: run.loss)
+    near = sum(run.loss < _BEHIND * runs[0].loss for run in runs)
+    if near > 1 and objective.orders.denominators:
+        runs[:near] = sorted(runs[:near], key=lambda run: _handicapped(structure, objective, run))
+    return runs
+
+
+def _numerators(structure: Structure, shared: Array) -> list[Array]:
+    return np.split(shared, np.cumsum(structure.nb, dtype=int))[:-1]
+
+
+def _handicapped(structure: Structure, objective: PredictionErrors, run: Descent) -> float:
+    """The log loss by which runs are compared. It chooses among the minima, and moves none of them.
+
+    Spare poles fit the noise, most cheaply by ringing where the input has no power. Such minima differ by chance in
+    their loss and hugely in their response. So a run must lead by more, the more power it would pass of a white input
+    than it does of the record's, and also if the stability boundary has stopped it short of a stationary point.
+    """
+    series = structure.series
+    shared, denominators, *_ = objective.unpack(run.parameters)
+    numerators = _numerators(structure, shared)
+    powers = np.full(2, TINY)
+    for index, f in zip(np.flatnonzero(structure.nf), denominators, strict=True):
+        pulse = series.input_scale[index] * np.sqrt(len(series)) * np.eye(1, len(series))
+        signals = filtered(np.vstack([pulse, series.inputs[index]]), None, f, series.bounds)
+        powers += [np.sum(np.convolve(signal, numerators[index])[: len(series)] ** 2) for signal in signals]
+    is_stopped = any(radius(f) > 1 - _UNDAMPED / series.longest for f in denominators)
+    handicap = _UNSEEN * np.log(powers[0] / powers[1]) + _STOPPED * is_stopped
+    return float(np.log(run.loss + TINY) + sum(structure.nf) * handicap / series.samples)
 
 
 def as_values(structure: Structure, objective: PredictionErrors, run: Descent) -> Values:
@@ -104,7 +141,7 @@ def as_values(structure: Structure, objective: PredictionErrors, run: Descent) -
         values["A_standard"] = np.zeros(structure.a_root.shape[1])
     stable = {"C": c, "D": d}
     remaining = iter(denominators)
-    for index, own in enumerate(np.split(shared, np.cumsum(structure.nb, dtype=int))[:-1]):
+    for index, own in enumerate(_numerators(structure, shared)):
         suffix = input_suffix(index, len(structure.knots))
         values |= {"B" + suffix: own, "variance" + suffix: np.mean(own**2)}
         if structure.nf[index]:

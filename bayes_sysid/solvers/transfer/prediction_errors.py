@@ -40,6 +40,7 @@ class Polynomials(NamedTuple):
 
 
 class _State(NamedTuple):
+    polynomials: Polynomials
     whitener: Whitener
     rows: Array
     innovations: Array
@@ -63,7 +64,8 @@ class PredictionErrors:
     def __post_init__(self) -> None:
         orders = self.orders
         sizes = [self.design.shared_size, *orders.denominators, orders.na, orders.nc, orders.nd]
-        self._linear, *self._tails = (slice(*pair) for pair in pairwise(np.cumsum([0, *sizes]).tolist()))
+        self._linear, *tails = (slice(*pair) for pair in pairwise(np.cumsum([0, *sizes]).tolist()))
+        self._places = [np.array([0, *range(tail.start + 1, tail.stop + 1)]) for tail in tails]  # in [1, parameters]
         self.size = sum(sizes)
 
     @cached_property
@@ -95,7 +97,8 @@ class PredictionErrors:
 
     def unpack(self, parameters: Array) -> Polynomials:
         """Of one point, or of one in each row."""
-        *denominators, a, c, d = (monic(parameters[..., part]) for part in self._tails)
+        every = monic(parameters)
+        *denominators, a, c, d = [every.take(places, axis=-1) for places in self._places]
         return Polynomials(parameters[..., self._linear], denominators, a, c, d)
 
     def innovations(self, parameters: Array, local_row: int | None) -> tuple[Array, Array, float]:
@@ -136,8 +139,8 @@ class PredictionErrors:
         return out
 
     def errors(self, parameters: Array) -> tuple[Array, _State] | None:
-        shared, denominators, a, c, d = self.unpack(parameters)
-        if not all(is_stable(polynomial) for polynomial in (*denominators, c)):
+        shared, denominators, a, c, d = polynomials = self.unpack(parameters)
+        if not all(is_stable(polynomial) for polynomial in (*denominators, c) if len(polynomial) > 1):
             return None
         series = self.series
         size = self.design.local_size
@@ -156,12 +159,11 @@ class PredictionErrors:
         # After a gap the prediction is less sure; without this factor the loss would reward that.
         is_varying = whitener.order and series.has_gaps
         inflation = np.exp(whitener.log_determinant / (2 * series.samples)) if is_varying else 1.0
-        return errors * inflation, _State(whitener, rows, innovations, white, local, inflation)
+        return errors * inflation, _State(polynomials, whitener, rows, innovations, white, local, inflation)
 
     def sensitivities(self, parameters: Array, state: Any) -> Array:
         """Exact without gaps. With gaps they leave out how the Kalman gain moves, which biases nothing."""
-        shared, denominators, a, _, _ = self.unpack(parameters)
-        whitener, rows, innovations, white, local, inflation = state
+        (shared, denominators, a, _, _), whitener, rows, innovations, white, local, inflation = state
         series = self.series
         size = self.design.local_size
 

@@ -1,6 +1,6 @@
 """Starting points for the prediction-error method, from linear regressions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,6 +14,8 @@ _PER_LAG = 8  # samples that a long autoregression needs for each coefficient
 _HIGH_ORDER = 15  # of an ARX model that can stand in for any plant and noise
 _RESPONSE = 60  # lags, at least, from which poles are read
 _ROUNDS = 4  # of refinement, since the optimiser does the rest
+_FADED = 2e-3  # of a fading response's variance, by its last lag: the lags then hold nearly all of it
+_SHRINKAGE = 0.5  # the ridge, in samples' worth of input: it decides only what the input leaves unexcited
 _WINDOW = 3  # lags of an input that are tried together for a delay
 
 
@@ -53,6 +55,16 @@ class EquationErrors:
         solution = self.solve(rows, self.weights(na, nb))
         return monic(solution[:na]), solution[na:]
 
+    def fading_response(self, index: int, length: int, y: Array) -> Array:
+        """One input's impulse response, shrunk to something smooth and fading wherever the data leave it open."""
+        lags = np.arange(length)
+        u = self.series.inputs[index]
+        rows = np.vstack([shifted(u, self.delays[index] + lags, self.series.bounds), y]) * self.scale
+        rows -= np.outer(rows @ self.scale / (self.scale @ self.scale), self.scale)  # the level
+        gram = rows[:-1] @ rows.T / self.series.input_scale[index] ** 2
+        kernel = _FADED ** (np.maximum.outer(lags, lags) / length)
+        return kernel @ np.linalg.solve(gram[:, :-1] @ kernel + _SHRINKAGE * np.eye(length), gram[:, -1])
+
     def refined(self, a: Array, nb: Sequence[int], rounds: int, y: Array | None = None) -> Array:
         """Refined instrumental variables: filter by 1 / A, with the model's own noise-free output as the instrument."""
         series = self.series
@@ -86,10 +98,14 @@ def plant_denominators(equations: EquationErrors, orders: Sequence[int], nb: Seq
     a, b = equations.arx(high, [high] * len(nb))
     a = stabilised(a)
     b = b[:-1].reshape(len(nb), high)
-    responses = filtered(padded(b, max(_RESPONSE, 4 * max(orders) + 4)), None, a)
-    tails = [g[max(n - order, 0) :] for g, n, order in zip(responses, nb, orders, strict=True)]
-    reduced = [from_poles(realised_poles(g, order)) if order else ONE for g, order in zip(tails, orders, strict=True)]
-    yield reduced
+    length = max(_RESPONSE, 4 * max(orders) + 4)
+    heads = [max(n - order, 0) for n, order in zip(nb, orders, strict=True)]  # lags that the numerator alone shapes
+
+    def realised(responses: Iterable[Array]) -> list[Array]:
+        tails = (g[head : head + length] for g, head in zip(responses, heads, strict=True))
+        return [from_poles(realised_poles(g, order)) if order else ONE for g, order in zip(tails, orders, strict=True)]
+
+    yield realised(filtered(padded(b, max(heads) + length), None, a))
 
     # Each input alone, on the output less what the high-order model puts down to the other inputs.
     parts = [
@@ -104,7 +120,8 @@ def plant_denominators(equations: EquationErrors, orders: Sequence[int], nb: Seq
         return [equations.refined(f, n, _ROUNDS, y) if len(f) > 1 else f for f, (y, n) in pairs]
 
     yield refine([equations.arx(order, n, y)[0] for order, (y, n) in zip(orders, own, strict=True)])
-    yield refine(reduced)
+    # Not refined, since that would bring back the resonances at frequencies where the input has no power.
+    yield realised(equations.fading_response(i, heads[i] + length, y) for i, (y, _) in enumerate(own))
     for time_constant in (series.longest / 8, np.sqrt(series.longest) / 2):
         yield refine([from_poles(np.exp(-(4.0 ** np.arange(order)) / time_constant)) for order in orders])
 
