@@ -7,8 +7,9 @@ import warnings
 import numpy as np
 import pytest
 
+import bayes_sysid as bs
 from tests import benchmarks
-from tests.plants import impulse, record
+from tests.plants import B, F, impulse, record
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
 
@@ -21,6 +22,12 @@ def script(name):
 @pytest.mark.parametrize("name", [each.name for each in pkgutil.iter_modules(benchmarks.__path__)])
 def test_each_script_imports(name):
     assert name == "timing" or callable(script(name).main)
+
+
+def test_the_classic_study_counts_the_fits_below_zero():
+    scenario = bs.study.Scenario(plant=bs.study.Plant(B, F))
+    table = bs.study.run({"wrong": lambda data: -impulse(50), "right": lambda data: impulse(50)}, scenario, records=3)
+    assert script("classic").summary(table)["fits_below_0"].tolist() == [3, 0]
 
 
 @pytest.mark.parametrize("name", ["OE, true order", "ridge", "TC"])

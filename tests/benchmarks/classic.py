@@ -35,6 +35,14 @@ def estimators(order):
     }
 
 
+def summary(table):
+    """With the number of fits below 0 beside the mean and the median, since one such fit can decide a mean."""
+    found = bs.study.summary(table)
+    below = (table["fit"] < 0).groupby([table["scenario"], table["estimator"]]).sum()
+    found.insert(found.columns.get_loc("median_fit") + 1, "fits_below_0", below)
+    return found
+
+
 def main(records=40, picture="classic.png"):
     tables = []
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as executor:
@@ -45,7 +53,7 @@ def main(records=40, picture="classic.png"):
             }
             tables.append(bs.study.run(estimators(order), scenarios, int(records), lags=101, executor=executor))
     table = pd.concat(tables)
-    print(bs.study.summary(table).round(3).to_string())
+    print(summary(table).round(3).to_string())
     bs.study.boxplot(table, floor=0.5).savefig(picture, dpi=110)
 
 
