@@ -14,6 +14,12 @@ _WEAKEST = 1e-6  # of the future's strongest direction: a weaker one is not blow
 _UNSEEN = 1e-10  # of the strongest state, likewise
 
 
+def _with_past(experiment: Experiment, lead: int) -> Array:
+    """(samples, inputs and then outputs). A settled experiment begins with `lead` samples of its rest."""
+    before = np.tile(np.append(experiment.level, experiment.y[0]), (lead * experiment.settled, 1))
+    return np.vstack([before, np.hstack([experiment.u, experiment.y])])
+
+
 def _windows(experiments: Sequence[Experiment], width: int, lead: int, needed: int) -> Array:
     """(lags, inputs and then outputs, windows), less each experiment's mean. A settled one gains `lead` samples.
 
@@ -22,11 +28,10 @@ def _windows(experiments: Sequence[Experiment], width: int, lead: int, needed: i
     parts = []
     whole = []
     for each in experiments:
-        before = np.tile(np.append(each.level, each.y[0]), (lead * each.settled, 1))
-        signals = np.vstack([before, np.hstack([each.u, each.y])])
+        signals = _with_past(each, lead)
         if len(signals) >= width:
             parts.append(sliding_window_view(signals, width, axis=0).T)
-            measured = np.append(np.ones(len(before), bool), each.scored.all(axis=1))
+            measured = np.append(np.ones(lead * each.settled, bool), each.scored.all(axis=1))
             whole.append(sliding_window_view(measured, width).all(axis=1))
     if sum(map(np.count_nonzero, whole)) >= needed:
         parts = [part[..., keep] for part, keep in zip(parts, whole, strict=True) if keep.any()]
@@ -81,23 +86,24 @@ def _on_states(x: Array, u: Array, targets: Array) -> tuple[Array, Array, Array]
 
 
 class LagRegression:
-    """Each output on the last `order` samples of all outputs and on chosen lags, up to `reach`, of each input."""
+    """Each output on the last `order` samples of all outputs and on chosen lags, up to `reach`, of each input.
+
+    A settled experiment counts from its first sample, since a pulse or a step there shows its delay nowhere else.
+    """
 
     def __init__(self, experiments: Sequence[Experiment], order: int, reach: int) -> None:
         self._order = order
-        self._u = np.concatenate([s.u for s in experiments]).T
-        self._y = np.concatenate([s.y for s in experiments]).T
-        self._levels = np.concatenate([np.tile(s.level, (len(s.y), 1)) for s in experiments]).T
-        self._age = np.concatenate([np.arange(len(s.y)) for s in experiments])
-        first = np.concatenate([np.full(len(s.y), order if s.settled else max(reach, order)) for s in experiments])
-        self._times = np.flatnonzero((self._age >= first) & np.concatenate([s.scored.any(axis=1) for s in experiments]))
+        lead = max(reach, order)
+        parts = [_with_past(each, lead) for each in experiments]
+        self._u, self._y = np.split(np.concatenate(parts).T, [len(experiments[0].level)])
+        counted = [np.append(np.zeros(lead * each.settled, bool), each.scored.any(axis=1)) for each in experiments]
+        self._times = np.flatnonzero(np.concatenate([own & (np.arange(len(own)) >= lead) for own in counted]))
 
     def score(self, lags: Sequence[range]) -> float:
         """The log likelihood, but for a constant."""
         times = self._times
         rows = [np.ones((1, len(times))), *(self._y[:, times - lag] for lag in range(1, self._order + 1))]
-        for u, level, own in zip(self._u, self._levels, lags, strict=True):
-            rows += [np.where(self._age[times] >= k, u[np.maximum(times - k, 0)], level[times])[None] for k in own]
+        rows += [u[None, times - lag] for u, own in zip(self._u, lags, strict=True) for lag in own]
         if len(times) <= sum(map(len, rows)) + len(self._y):
             return 0.0
         regressors, targets = np.split(compress(np.vstack([*rows, self._y[:, times]])), [-len(self._y)])
