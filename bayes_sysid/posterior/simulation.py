@@ -16,6 +16,7 @@ _RECENT = 80  # samples of the past, over all inputs, that are unknown one by on
 _FEWEST_RECENT = 6
 _DISTANT = 14  # wider and wider stretches of the past before those
 _UNSETTLED = 10.0  # how much larger the past may have been for a draw that has no steady state
+_BEYOND_NOISE = 3.0  # standard deviations: a smaller misfit is no sign of a large initial state
 _ANY_LEVEL = 100.0  # the prior width of an unknown offset, in sizes of the misfit
 
 
@@ -68,6 +69,8 @@ class Run:
             misfit = self.y[output, window] - base[:, place, window]
             basis = np.diff(own[..., np.minimum(window, length - 1) + edges[:, None]], axis=2)
             basis = basis.reshape(len(base), inputs * (len(edges) - 1), len(window))
+            size = _size_of_past(basis, misfit, noise[:, place], ensemble.free_level)[:, None, None]
+            basis, own = size * basis, size * own
             level = _ANY_LEVEL * np.abs(misfit).max(axis=1, initial=0.0) * ensemble.free_level
             basis = np.concatenate([basis, np.repeat(level[:, None, None], len(window), axis=2)], axis=1)
             past = _gaussian_fit(basis, misfit, noise[:, place], rng)
@@ -113,6 +116,18 @@ def _noise_paths(ensemble: Ensemble, length: int, rng: np.random.Generator) -> t
 
 def _innovations(nu: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     return rng.standard_normal(shape) if np.isinf(nu).all() else rng.standard_t(np.minimum(nu, 1e9), shape)
+
+
+def _size_of_past(basis: Array, misfit: Array, noise: Array, free_level: bool) -> Array:
+    """For each draw, how many times larger than the record's inputs the past must have been to leave this misfit.
+
+    It is 1 unless the record starts further from rest than such inputs and the noise could have put it.
+    """
+    if free_level and misfit.size:
+        misfit = misfit - misfit.mean(axis=1, keepdims=True)
+    excess = (misfit**2 - (_BEYOND_NOISE * noise[:, None]) ** 2).sum(axis=1)
+    ratio = excess / (basis**2).sum(axis=(1, 2))
+    return np.sqrt(np.where(np.isfinite(ratio) & (ratio > 1), ratio, 1.0))
 
 
 def _gaussian_fit(basis: Array, misfit: Array, noise: Array, rng: np.random.Generator | None) -> Array:
