@@ -19,9 +19,10 @@ from bayes_sysid.lti.matrices import System, to_canonical
 from bayes_sysid.priors import Given
 from bayes_sysid.problems.family import Family, best_order, scan_delays
 from bayes_sysid.problems.preparation import check_delays, prepare
+from bayes_sysid.problems.sines import check_sines, counted
 from bayes_sysid.problems.statespace.canonical import Canonical, shifts_of
 from bayes_sysid.problems.statespace.physical import Physical, Physics
-from bayes_sysid.problems.statespace.problem import Frame, StateSpaceProblem
+from bayes_sysid.problems.statespace.problem import Frame, StateSpaceProblem, check_size
 from bayes_sysid.problems.statespace.scoring import Optimum, estimate, maximise
 from bayes_sysid.solvers.statespace.subspace import LagRegression, subspace
 from bayes_sysid.support import DataError
@@ -77,7 +78,9 @@ class GreyBoxFamily(_KalmanFamily):
             raise ValueError('The noise level is given twice, as "R" and as the std of noise. Leave one out.')
         if form.has_noise_std and "noise_std" in self.physics.parameters:
             raise ValueError('Without "R", noise_std is the model\'s own: give it as noise=bs.noise.White(std=...).')
-        return [MultiSeries(tuple(prepare(experiments, self.offset, self.innovations, 0, form.settles)))]
+        data = MultiSeries(tuple(prepare(experiments, self.offset, self.innovations, 0, form.settles)))
+        check_size(data, len(form.state_scale), form.shifts, len(self.physics.parameters))
+        return [data]
 
     def _explore(self, frame: Frame) -> Optimum:
         problem = StateSpaceProblem(Physical(self.physics, frame.data.first.channels, frame.data), frame)
@@ -108,7 +111,13 @@ class BlackBoxFamily(_KalmanFamily):
             )
         series = prepare(experiments, self.offset, self.innovations, -(-count // outputs), "offset" not in self.priors)
         check_delays(self.nk, series[0])
-        return [MultiSeries(tuple(series))]
+        data = MultiSeries(tuple(series))
+        check_size(data, self.order or 1, shifts_of(tuple(delay or 0 for delay in self.nk)), count)
+        if not {"F", "B"} & set(self.priors):  # else the user has said what the data cannot
+            order = counted(self.order)
+            own = [order + (delay is None) + outputs * (delay == 0) for delay in self.nk]
+            check_sines(series, own, order * outputs, self.offset)
+        return [data]
 
     def _starts(self, frame: Frame, delays: Delays, systems: list[System]) -> list[Optimum]:
         """The systems in canonical form, the best first."""

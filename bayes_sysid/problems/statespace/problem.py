@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -69,6 +70,18 @@ class Frame:
     shift: float = 0.0  # the log likelihood is multiplied by `power`, and this is added
 
 
+def check_size(data: MultiSeries, order: int, shifts: Sequence[int], parameters: int = 0) -> None:
+    """Refuse a record on which the filter, or the sensitivities to that many parameters, would fill the memory."""
+    size = order + len(data.series)
+    pending = 0 if data.first.settled.all() else sum(shifts)
+    is_too_long = len(data) * (size + pending) * (size + 1) > 2 * limits.REGRESSOR_VALUES
+    if is_too_long or data.scored.size * parameters > limits.REGRESSOR_VALUES:
+        raise DataError(
+            f"The Kalman filter of order {order} over {len(data)} samples needs too much memory. "
+            "Resample the record, or lower the order or the delays."
+        )
+
+
 class StateSpaceProblem(Problem):
     def __init__(self, form: Form, frame: Frame) -> None:
         super().__init__()
@@ -76,7 +89,7 @@ class StateSpaceProblem(Problem):
         self.frame = frame
         self.data = data = frame.data
         self.outputs = np.arange(len(data.series))
-        self._check_size()
+        check_size(data, len(form.state_scale), form.shifts)
         self.experiments = data.experiments(form.shifts)
         form.register(self)
         if form.has_noise_std:
@@ -97,16 +110,6 @@ class StateSpaceProblem(Problem):
         rounding = 0.0 if frame.flat else [each.sensor.rounding for each in data.series] / data.scale
         self._floor = np.maximum(noise.FLOOR, rounding) if "noise_std" in self.priors else 0.0
         self.effort = sampling_effort(len(data))
-
-    def _check_size(self) -> None:
-        order = len(self.form.state_scale)
-        size = order + len(self.outputs)
-        pending = 0 if self.data.first.settled.all() else sum(self.form.shifts)
-        if len(self.data) * (size + pending) * (size + 1) > 2 * limits.REGRESSOR_VALUES:
-            raise DataError(
-                f"The Kalman filter of order {order} over {len(self.data)} samples needs too much memory. "
-                "Resample the record, or lower the order or the delays."
-            )
 
     def _per_output(self, name: str, given: Hyperparameter, default: Normal) -> None:
         if len(self.outputs) == 1:
