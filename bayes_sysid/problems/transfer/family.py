@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bayes_sysid.data.record import Data
 from bayes_sysid.data.series import Series
+from bayes_sysid.inference.delays import Delays
 from bayes_sysid.inference.estimate import Estimates, Minimiser
 from bayes_sysid.inference.hypotheses import Ascent
 from bayes_sysid.inference.problem import Alternative
@@ -49,6 +50,15 @@ class TransferFamily(Family[Series]):
     @abstractmethod
     def start(self, series: Series) -> Start: ...
 
+    def smallest(self, series: Series, delays: Delays) -> Structure | None:
+        """With the least of every length and order that is left open. None for a family with limits of its own."""
+        return None
+
+    def check_size(self, series: Series, is_held: bool = False) -> None:
+        """Refuse what no search could make small enough. `is_held`: whether the method keeps every regressor."""
+        if structure := self.smallest(series, tuple(delay or 0 for delay in self.nk)):
+            terms.check_memory(self.problem(structure), is_held)
+
     @property
     def naming(self) -> Naming:
         return Naming(self.is_fir, bool(self.offset), tuple(delay is None for delay in self.nk))
@@ -56,6 +66,8 @@ class TransferFamily(Family[Series]):
     def groups(self, experiments: list[Data]) -> list[Series]:
         groups = prepare(experiments, self.offset, self.innovations, self.unknowns, "offset" not in self.priors)
         check_delays(self.nk, groups[0])
+        for series in groups:
+            self.check_size(series)
         return groups
 
     def search(self, group: Series) -> Ascent:
@@ -86,5 +98,7 @@ class TransferFamily(Family[Series]):
         return [self.start(each.weighted(each.spike_weights) if self.innovations.heavy else each) for each in groups]
 
     def minimise(self, groups: list[Series], options: Minimiser) -> Estimates:
+        if options.prefilter is not None or self.colour.nd or len(self.colour.factor) > 1:
+            self.check_size(groups[0], is_held=True)  # only plain least squares works in blocks
         found, root = jointly([by_prediction_errors(*start, options) for start in self.starts(groups)], options)
         return Estimates([as_estimate(each) for each in found], root)

@@ -55,6 +55,10 @@ class FIRFamily(TransferFamily):
         orders = {"nf": (0,) * len(knots), "nc": self.colour.nc, "nd": self.colour.nd}
         return self.problem(Structure(series, delays, tuple(knots), **orders))  # type: ignore[arg-type]
 
+    def smallest(self, series: Series, delays: Delays) -> Structure:
+        knots = [np.arange(1) if own is None else own for own in self._given_knots]
+        return self._problem(series, delays, knots).structure
+
     def _swept(
         self, series: Series, scan: DelayScan, knots: Sequence[Array], guess: Values, reach: Reach
     ) -> tuple[DelayScan, Values]:

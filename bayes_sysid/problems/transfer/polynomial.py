@@ -76,6 +76,9 @@ class PolynomialFamily(TransferFamily):
     def _structure(self, series: Series, delays: Delays, open_order: int) -> Structure:
         return Structure(series, delays, **self._orders(open_order, series.samples))
 
+    def smallest(self, series: Series, delays: Delays) -> Structure:
+        return self._structure(series, delays, 1)
+
     def _optimum(self, series: Series, delays: Delays, order: int, known: list[Polynomials], starts: int) -> _Optimum:
         structure = self._structure(series, delays, order)
         objective = objective_of(self.problem(structure))
@@ -161,5 +164,6 @@ class PolynomialFamily(TransferFamily):
             raise ValueError(NO_INSTRUMENTS)
         if self.innovations.heavy or groups[0].weights is not None:
             raise ValueError(NO_INSTRUMENTS.advising('It takes no weights and no Student-t noise. Use method="pem".'))
+        self.check_size(groups[0], is_held=True)
         found = [by_instruments(start.problem, instruments) for start in self.starts(groups)]
         return Estimates([as_estimate(each) for each in found], block_diag(*(each.root for each in found)))

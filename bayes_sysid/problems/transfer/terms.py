@@ -201,9 +201,15 @@ def finish[P: TransferProblem](problem: P) -> P:
     problem.is_linear = not (problem.structure.na or problem.denominators or has_mean)
     if problem.denominators or problem.a.names or has_mean:
         problem.effort = sampling_effort(len(series))
-    if not problem.marginal.is_reduced and problem.design.size * len(series) > limits.REGRESSOR_VALUES:
+    check_memory(problem)
+    return problem
+
+
+def check_memory(problem: TransferProblem, is_held: bool = False) -> None:
+    """Refuse too many regressors, where the likelihood or, by `is_held`, the method needs them all at once."""
+    series = problem.series
+    if (is_held or not problem.marginal.is_reduced) and problem.design.size * len(series) > limits.REGRESSOR_VALUES:
         raise DataError(
             f"This model needs {problem.design.size} regressors of {len(series)} samples in memory, and the limit is "
             f"{limits.REGRESSOR_VALUES:.0e} values. Resample the record, or use FIR with white or AR noise."
         )
-    return problem
