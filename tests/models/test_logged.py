@@ -180,7 +180,7 @@ def collinear():
     [
         (bs.FIR(nk=1), closed_loop(), "feedback", "feedback.*bs.ARMAX"),
         (bs.ARX(na=2, nb=2), controlled(), "feedback", "feedback.*rule out lag 0"),
-        (bs.OE(nb=2, nf=2, nk=1), one_sine(), "single_sine", "is one sine"),
+        (bs.OE(nb=1, nf=1, nk=1), one_sine(), "single_sine", "is one sine"),
         (
             bs.ARX(na=2, nb=2),
             running(0, samples=300, b=[0] * 90 + [1], f=[1, -0.3]),

@@ -9,12 +9,14 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bayes_sysid import noise
+from bayes_sysid.data.record import Data
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference.delays import Delays, DelayScan, Reach
 from bayes_sysid.inference.estimate import Estimates
 from bayes_sysid.inference.peaks import rough_peak
 from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.problems.family import NO_INSTRUMENTS, best_order, scan_delays
+from bayes_sysid.problems.sines import check_sines, counted
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.minimisation import as_estimate, by_instruments
 from bayes_sysid.problems.transfer.optima import STARTS, as_values, objective_of, optima
@@ -72,6 +74,19 @@ class PolynomialFamily(TransferFamily):
         orders = self._orders(1, 0)
         weak = (0 if self.kernel_a else orders["na"]) + (0 if self.is_regularised else sum(map(len, orders["knots"])))
         return weak + orders["nc"] + orders["nd"] + sum(orders["nf"])
+
+    def groups(self, experiments: list[Data]) -> list[Series]:
+        groups = super().groups(experiments)
+        if not self.is_regularised:  # a kernel keeps the bands wide where the data say nothing
+            for series in groups:
+                self._check_sines(series, picks_delay=self.na != 0)  # through A, the noise picks one
+        return groups
+
+    def _check_sines(self, series: Series, picks_delay: bool) -> None:
+        if not any(name[0] in "ABF" for name in self.priors):  # else the user has said what the data cannot
+            orders = zip(self.nb, self.nf, self.nk, strict=True)
+            own = [counted(nb) + counted(nf) + (picks_delay and nk is None) for nb, nf, nk in orders]
+            check_sines([series], own, counted(self.na), self.offset)
 
     def _structure(self, series: Series, delays: Delays, open_order: int) -> Structure:
         return Structure(series, delays, **self._orders(open_order, series.samples))
@@ -154,6 +169,11 @@ class PolynomialFamily(TransferFamily):
             root = factor(covariance, covariance.diagonal() > 1e-8 * covariance.max())  # the rest would only cost time
         a = problem.systems(values, problem.evaluate(values)[1][None]).a[0, 1:]
         return root, values | {"A_standard": np.linalg.lstsq(root, a, rcond=1e-6)[0]}
+
+    def starts(self, groups: list[Series]) -> list[Start]:
+        for series in groups:
+            self._check_sines(series, picks_delay=True)
+        return super().starts(groups)
 
     def start(self, series: Series) -> Start:
         structures, known = self._search(series.excerpt)
