@@ -54,9 +54,10 @@ def test_a_fit_under_sines_finds_the_driven_frequencies_and_the_first_outputs(mo
 @pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
 def test_a_sine_does_not_pass_for_a_long_delay():
     """Every delay fits one sine, and a long one also frees more of the first samples."""
+    model = bs.OE(nb=2, nf=2, kernel="Ridge")  # the default prior, named so that one sine is not refused
     chances = []
     for seed in range(8):
         u = np.sin(0.11 * np.arange(600) + seed)
         y = signal.lfilter(*SLOW, u) + 0.05 * np.random.default_rng(seed).normal(size=600)
-        chances.append(float(bs.OE(nb=1, nf=1).fit(bs.Data(u=u[200:], y=y[200:])).delay.sel(nk=slice(30, None)).sum()))
+        chances.append(float(model.fit(bs.Data(u=u[200:], y=y[200:])).delay.sel(nk=slice(30, None)).sum()))
     assert np.mean(chances) < 0.3  # the prior gives these delays 0.24
