@@ -38,10 +38,9 @@ class Hypotheses:
     def located(self) -> list[Located]:
         """Each alternative with the peaks of its posterior. Those after the first start from the first one's."""
         found: list[Located] = []
-        names = list(self.alternatives[0].problem.priors)
         for alternative in self.alternatives:
             space = Space(alternative.problem)
-            if found and alternative.problem.is_linear and list(alternative.problem.priors) == names:
+            if found and alternative.problem.is_linear and space.has_coordinates_of(found[0].space):
                 first = found[0].peaks[0]
                 peaks = [climb(space, first.position, first.root, rounds=1, tolerance=ROUGH)]
             else:

@@ -243,6 +243,9 @@ class Space:
             self.spread[place] = density.spread
         self._wall = np.maximum(_WALL * self.spread, _NEAREST_WALL)
 
+    def has_coordinates_of(self, other: Space) -> bool:
+        return [(part.name, part.place) for part in self.parts] == [(part.name, part.place) for part in other.parts]
+
     def values(self, position: Array) -> Values:
         return self._evaluate(position)[0]
 

@@ -17,6 +17,7 @@ _RECENT = 80  # samples of the past, over all inputs, that are unknown one by on
 _FEWEST_RECENT = 6
 _DISTANT = 14  # wider and wider stretches of the past before those
 _UNSETTLED = 10.0  # how much larger the past may have been for a draw that has no steady state
+_BEYOND_NOISE = 3.0  # standard deviations: a smaller misfit is no sign of a large initial state
 _ANY_LEVEL = 100.0  # the prior width of an unknown offset, in sizes of the misfit
 
 
@@ -92,6 +93,8 @@ class Run:
             misfit = self.y[output, window] - base[:, place, window]
             basis = np.diff(own[..., np.minimum(window, length - 1) + edges[:, None]], axis=2)
             basis = basis.reshape(len(base), inputs * (len(edges) - 1), len(window))
+            size = _size_of_past(basis, misfit, noise[:, place], is_free[:, place])[:, None, None]
+            basis, own = size * basis, size * own
             past, level = _fit_with_level(basis, misfit, noise[:, place], is_free[:, place], rng)
             weights = -np.diff(past.reshape(len(base), inputs, len(edges) - 1), axis=2, prepend=0, append=0)
             for k, edge in enumerate(edges):
@@ -149,6 +152,17 @@ def _fit_with_level(
     constant = np.repeat(width[:, None, None], samples, axis=2)
     weights = _gaussian_fit(np.concatenate([basis, constant], axis=1), misfit, noise, rng)
     return weights[:, :-1], rough + width * weights[:, -1]
+
+
+def _size_of_past(basis: Array, misfit: Array, noise: Array, is_free: Array) -> Array:
+    """For each draw, how many times larger than the record's inputs the past must have been to leave this misfit.
+
+    It is 1 unless the record starts further from rest than such inputs and the noise could have put it.
+    """
+    misfit = misfit - is_free[:, None] * misfit.sum(axis=1, keepdims=True) / max(misfit.shape[1], 1)
+    excess = (misfit**2 - (_BEYOND_NOISE * noise[:, None]) ** 2).sum(axis=1)
+    ratio = excess / (basis**2).sum(axis=(1, 2))
+    return np.sqrt(np.where(np.isfinite(ratio) & (ratio > 1), ratio, 1.0))
 
 
 def _gaussian_fit(basis: Array, misfit: Array, noise: Array, rng: np.random.Generator | None) -> Array:

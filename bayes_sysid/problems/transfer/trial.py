@@ -52,7 +52,7 @@ class Trial:
         """On other samples, after a short climb or, without `follow`, at the same values."""
         space = Space(problem := self.problem.changed(series=series))
         position = space.position(self.values)
-        root = self.peak.root if list(problem.priors) == list(self.problem.priors) else np.diag(space.spread)
+        root = self.peak.root if space.has_coordinates_of(Space(self.problem)) else np.diag(space.spread)
         return Trial(problem, climb(space, position, root, 1, ROUGH) if follow else Peak(position, np.nan, root))
 
     @cached_property
