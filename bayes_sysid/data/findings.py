@@ -13,10 +13,11 @@ class Misfit(NamedTuple):
     """An error that is the model's own, and no noise. G is fitted under white noise, widened to allow for it."""
 
     width: float  # the standard deviation of that white noise
-    c: Array
-    d: Array
-    std: float  # with `c` and `d`, the filter that predicts the error
-    log_correction: float  # the error's log evidence under that filter, less that under the white noise
+    size: float = 0.0  # of the error
+    c: Array = np.ones(1)
+    d: Array = np.ones(1)
+    std: float = 0.0  # with `c` and `d`, the filter that predicts the error
+    log_correction: float = 0.0  # the error's log evidence under that filter, less that under the white noise
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -128,7 +128,7 @@ class Series(Observations):
         none = np.empty(0)
         pasts = tuple(Past(none, past.settled, ()) for past in self.pasts)
         without = {"inputs": self.inputs[:0], "input_origin": none, "input_scale": none, "trends": None, "sums": None}
-        return replace(self, y=disturbances * self.observed, pasts=pasts, **without)  # type: ignore[arg-type]
+        return replace(self.having(misfit=None), y=disturbances * self.observed, pasts=pasts, **without)  # type: ignore[arg-type]
 
     def with_constant_past(self) -> Self:
         return replace(self, pasts=tuple(past.unknown() if past.moves else past for past in self.pasts))

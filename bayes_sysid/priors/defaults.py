@@ -8,7 +8,7 @@ from bayes_sysid.priors.base import Normal, positive
 from bayes_sysid.support import Array, limits
 
 DECAY = Normal(2.0, 2.0, 0, 1, scan=7)  # 95% between 0.13 and 0.997
-TAIL = positive(0.05, 1.5)  # of the gain: 95% between 0.003 and 0.9
+TAIL = positive(0.07, 1.5)  # of the gain: 95% between 0.004 and 1.3
 NU = positive(5.0, 1.0)  # 95% between 0.7 and 35
 A_STD = 2.0  # of each coefficient of A, which may be unstable
 OFFSET_WIDTH = 10.0  # the offset's standard deviation over the output's

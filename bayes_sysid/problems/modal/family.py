@@ -1,6 +1,6 @@
 """Which chains to run for a sum of modes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,8 +17,9 @@ from bayes_sysid.problems.modal import sections
 from bayes_sysid.problems.modal.chains import Choices, ModalChains, Scout
 from bayes_sysid.problems.modal.integral import ModalIntegral, Run
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
+from bayes_sysid.problems.transfer.kinds import WORTH_INTEGRATING
 from bayes_sysid.problems.transfer.polynomial import PolynomialFamily
-from bayes_sysid.problems.transfer.survey.survey import Scope, Survey
+from bayes_sysid.problems.transfer.survey.survey import Survey, revise
 from bayes_sysid.support import Array, DataError, limits
 
 _ROUNDS = 8  # of reweighting; the chains' own scatter keeps the weights from settling further
@@ -56,10 +57,6 @@ class ModalFamily(TransferFamily):
         if None in self.count:
             raise ValueError("NUTS cannot change the number of modes. Give it, as in bs.Modes(count=2), or use fit.")
 
-    @property
-    def scope(self) -> Scope:
-        return super().scope._replace(misfit=self.noise is None)
-
     def choices(self, series: Series) -> Choices:
         is_open = self.noise is None and not series.findings.misfit
         delays = _table(self.nk, priors.delay(series.longest))
@@ -76,17 +73,27 @@ class ModalFamily(TransferFamily):
     def integrate(self, group: Series, mix: bool = True) -> ModalIntegral:
         for name in ("std", "nu"):
             priors.refuse_linked(name, priors.resolve(name, getattr(self.innovations, name, None), priors.NU))
-        return self._explored(self.surveyed(_checked(group)))
+        return self._found(_checked(group), lambda series: series)
 
     def guide(self, group: Series) -> ModalIntegral:
+        return self._found(group, lambda series: series.excerpt)
+
+    def _found(self, group: Series, part: Callable[[Series], Series]) -> ModalIntegral:
+        """Under the open noise and then, if that has taken up a misfit, under the misfit."""
         found = self.surveyed(group)
-        return self._explored(replace(found, series=found.series.excerpt))
+        integral = self._explored(replace(found, series=part(found.series)))
+        if self.noise is not None or (revised := found.under_misfit(integral.simulation_error())) is found:
+            return integral
+        revise(group, revised)
+        return self._explored(replace(revised, series=part(revised.series)))
 
     def _explored(self, found: Survey) -> ModalIntegral:
         choices = self.choices(found.series)
         runs = [
             self._run(found.series.summed(flags), choices, priors.log_integrators(flags)) for flags in found.integrators
         ]
+        best = max(run.log_prior + run.log_evidence for run in runs)
+        runs = [run for run in runs if not run.log_prior + run.log_evidence < best - WORTH_INTEGRATING]
         return ModalIntegral(runs, choices, self.naming, self.offset)
 
     def _run(self, series: Series, choices: Choices, log_prior: float) -> Run:
@@ -104,7 +111,7 @@ class ModalFamily(TransferFamily):
         return self._explored(Survey(series, [(False,) * len(series.inputs)]))
 
     def weigh(self, group: Series, mix: bool = True) -> Hypotheses:
-        return self._explored(self.surveyed(_checked(group))).hypotheses
+        return self.integrate(group).hypotheses
 
     def alternatives(self, series: Series) -> Sequence[Alternative]:
         return self.hypotheses(series).alternatives

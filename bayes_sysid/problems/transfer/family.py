@@ -23,6 +23,7 @@ from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Naming, Structure
 from bayes_sysid.problems.transfer.survey.pilot import Flags
 from bayes_sysid.problems.transfer.survey.survey import Scope, Survey, survey
+from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
 from bayes_sysid.support import Values
 
@@ -84,6 +85,10 @@ class TransferFamily(Family[Series]):
         """Starting points for a problem that no search has led to."""
         return [{}]
 
+    def rival(self, problem: TransferProblem) -> Trial:
+        """At its peak, a problem whose lengths were found under another noise."""
+        return Trial.searched(problem, self.guesses(problem))
+
     @property
     def scope(self) -> Scope:
         """For a family whose noise is not tied to its plant."""
@@ -100,7 +105,7 @@ class TransferFamily(Family[Series]):
         if self.is_textbook:
             return Survey(group, plain)
         scope = self.scope
-        found = survey(group, scope._replace(misfit=scope.misfit or (scope.colour and len(group) > kinds.LONG)))
+        found = survey(group, scope)
         return found if scope.integrators else replace(found, integrators=plain)
 
     def weigh(self, group: Series, mix: bool = True) -> Hypotheses:

@@ -15,6 +15,7 @@ from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.kernels import TC
 from bayes_sysid.lti.knots import is_dense, spaced_knots
 from bayes_sysid.problems.family import scan_delays
+from bayes_sysid.problems.transfer import misfit
 from bayes_sysid.problems.transfer.colours import Colour
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.kinds import LONG
@@ -61,7 +62,7 @@ class FIRFamily(TransferFamily):
     def of_kind(self, series: Series, colour: Colour | None, flags: Flags) -> tuple[Self, Series]:
         family, series = super().of_kind(series, colour, flags)
         is_default = all(type(k) is TC and all(v is None for v in k.hyperparameters.values()) for k in self.kernels)
-        family = replace(family, may_tail=is_default and not (any(self.nb) or any(flags)))
+        family = replace(family, may_tail=is_default and not (any(self.nb) or any(flags) or series.findings.misfit))
         if colour and len(series) > LONG:
             colour = colour.autoregressive()
             reducible = series.conditioned(colour.nd + colour.integrated)
@@ -118,9 +119,15 @@ class FIRFamily(TransferFamily):
         knots = tuple(map(np.union1d, problem.structure.knots, (own.astype(int) for own in later)))
         space = Space(problem)
         plain = Trial(problem, climb(space, space.position(values), tolerance=ROUGH))
+        if misfit.is_smooth(plain):  # a tail would only take up some of that
+            return problem, plain.values
         tailed = plain.changed(knots=knots, tail=True)
         best = tailed if tailed.log_mass > plain.log_mass - _AGAINST_A_TAIL else plain
         return best.problem, best.values
+
+    def rival(self, problem: TransferProblem) -> Trial:
+        [found] = replace(self, noise=noise.ARMA(), nk=problem.structure.delays).alternatives(problem.series)
+        return Trial.searched(found.problem, found.guesses)  # type: ignore[arg-type]
 
     def following(self, earlier: Hypotheses) -> Hypotheses:
         problem, values = earlier.best

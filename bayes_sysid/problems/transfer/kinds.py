@@ -21,7 +21,7 @@ from bayes_sysid.support import Values
 LONG = 5000  # samples, past which one kind is clear, and each costs too much to try
 _WORTH_A_CLIMB = 4.0  # in log evidence on the disturbances, behind the best colour
 _RIVALS = 3  # colours that are climbed to
-_WORTH_INTEGRATING = 3.5  # further behind, a kind would get under 3% of the draws
+WORTH_INTEGRATING = 3.5  # further behind, a kind would get under 3% of the draws
 _MISLEADING = 10.0  # a search under a colour that is this far behind may have found the wrong lengths or delays
 
 
@@ -33,6 +33,8 @@ class Open(Protocol):
     def hypotheses(self, group: Series) -> Hypotheses: ...
 
     def guesses(self, problem: TransferProblem) -> list[Values]: ...
+
+    def rival(self, problem: TransferProblem) -> Trial: ...
 
 
 def _searched(family: Open, series: Series, colour: Colour | None, flags: Flags) -> Hypotheses:
@@ -51,11 +53,9 @@ def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
     """With every plausible kind or, without `mix`, the likeliest."""
     series = survey.series
     if len(series) > LONG:
+        series = survey.under_misfit().series
         return likeliest(family, series, WHITE if series.findings.misfit else survey.colour, survey.integrators[:1])
     flags = min(survey.integrators, key=sum)  # a response that must stand in for an integrator needs the most lags
-
-    def search(problem: TransferProblem) -> Trial:
-        return Trial.searched(problem, family.guesses(problem))
 
     found = _searched(family, series, survey.colour, flags)
     first, trials = _recoloured(found)
@@ -63,9 +63,10 @@ def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
         found = _searched(family, series, Colour.of(trials[0].problem.structure), flags)
         first, trials = _recoloured(found)
     for other in (other for other in survey.integrators if other != flags):
-        trials.append(search(trials[0].problem.changed(**_integrating(trials[0], series, other))))
+        problem = trials[0].problem.changed(**_integrating(trials[0], series, other))
+        trials.append(Trial.searched(problem, family.guesses(problem)))
     trials.sort(key=lambda trial: -colours.log_posterior(trial))
-    if verdict := misfit.check(trials[0], search):
+    if verdict := misfit.check(trials[0], family.rival):
         white = likeliest(family, misfit.noted(series, verdict), WHITE, survey.integrators)
         return replace(white, log_prior=white.log_prior - WHITE.log_prior)  # the misfit has its own colour's
     return _mixed(found, first, trials if mix else trials[:1], family.guesses)
@@ -113,7 +114,7 @@ def _mixed(
     alternatives = [moved(located.alternative) for located, _ in found.shares()]
     all_delays = found.log_evidence - found.correction - first.log_mass
     for trial in others:
-        if colours.log_posterior(trial) > colours.log_posterior(best) - _WORTH_INTEGRATING:
+        if colours.log_posterior(trial) > colours.log_posterior(best) - WORTH_INTEGRATING:
             alternatives.append(Alternative(trial.problem, all_delays + log_prior(trial), [trial.values]))
     return (
         replace(found, log_prior=log_prior(best))

@@ -16,25 +16,47 @@ from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.support import Array, Note
 
-_BETTER = 0.75  # of the squared error. Under real drift both simulations miss mostly the drift, and so come closer
-_FOLDS = 5  # the first is never held out, since it alone tells the initial state
+_BETTER = 0.8  # of the error's size. Under real drift both simulations miss mostly the drift, and so come closer
+_SMOOTH = 10.0  # the error's size over its innovations', from which it may well be a misfit
+_ROUGH = 4.0  # below which it is noise
+_FOLDS = 5  # the first is never scored, since it alone tells the initial state
 _FEWEST = 40  # independent samples that a misfit is taken to leave, so that the prior does not take over
+_NARROWINGS = 3  # of the white noise, from above. From below, a flexible model would pass through the misfit
+_BINS = 20  # over which the error's spectrum is averaged, since the fit has emptied the input's own
 
 
-def _squared_error(series: Series, errors: Array, samples: Array) -> float:
-    """About each experiment's own mean, since a level says nothing of G."""
-    parts = (errors[span][samples[span]] for span in series.spans)
-    return sum(float(part.var()) * len(part) for part in parts if len(part))
+def _folds(series: Series) -> Array:
+    return series.age * _FOLDS // series.along_time(np.diff(series.bounds))
+
+
+def _centred(series: Series, errors: Array, known: Array) -> Array:
+    """About each experiment's mean over the known samples, since a level says nothing of G."""
+    return errors - series.along_time(
+        np.array([errors[span][known[span]].sum() / max(known[span].sum(), 1) for span in series.spans])
+    )
+
+
+def size_of(series: Series, errors: Array) -> float:
+    """The root mean square of a simulation's errors."""
+    late = series.scored & (_folds(series) > 0)
+    return float(np.sqrt(np.mean(_centred(series, errors, late)[late] ** 2)))
+
+
+def is_smooth(trial: Trial) -> bool:
+    """Whether the simulation's error is far larger than the noise model's innovations."""
+    return size_of(trial.series, trial.simulation_errors) > _ROUGH * trial.std
 
 
 def _held_out(trial: Trial) -> float:
+    """The same, with each fold simulated from the others."""
     series = trial.series
-    folds = series.age * _FOLDS // series.along_time(np.diff(series.bounds))
-    total = 0.0
+    folds = _folds(series)
+    errors = np.zeros(len(series))
     for hidden in (folds == fold for fold in range(1, _FOLDS)):
         rest = trial.on(series.without(hidden), follow=not trial.problem.is_linear)
-        total += _squared_error(series, series.y * hidden + rest.disturbances, hidden & series.scored)
-    return total
+        known = series.scored & ~hidden & (folds > 0)
+        errors += hidden * _centred(series, series.y * hidden + rest.simulation_errors, known)
+    return float(np.sqrt(np.mean(errors[series.scored & (folds > 0)] ** 2)))
 
 
 def _redundancy(white: Trial) -> float:
@@ -42,7 +64,7 @@ def _redundancy(white: Trial) -> float:
     series = white.series
     parts = np.array([white.disturbances, series.y - white.disturbances])[:, series.scored]
     errors, simulated = np.abs(fft.dct(parts - parts.mean(axis=1, keepdims=True))) ** 2
-    smooth = np.convolve(errors, np.ones(_FOLDS * 4) / (_FOLDS * 4), "same")  # the fit has emptied the input's own bins
+    smooth = np.convolve(errors, np.ones(_BINS) / _BINS, "same")
     ratio = smooth @ simulated / (errors.mean() * simulated.sum())
     return float(np.clip(np.nan_to_num(ratio), 1, max(series.samples / _FEWEST, 1)))
 
@@ -52,18 +74,24 @@ def check(rich: Trial, search: Callable[[TransferProblem], Trial]) -> Misfit | N
     series = rich.series
     if Colour.of(rich.problem.structure) == WHITE or series.findings.probabilities.get("feedback", 0.0) > 0.5:
         return None  # under feedback, a biased model is the better simulator
-    white = search(rich.problem.changed(**WHITE._asdict()))
-    own, rival = (_squared_error(series, each.disturbances, series.scored) for each in (rich, white))
-    if not rival < _BETTER * own:
+    if not is_smooth(rich):
         return None
-    width = white.std * np.sqrt(_redundancy(white))
-    widened = search(white.problem.changed(std=width))
-    if not _held_out(widened) < _BETTER * _held_out(rich):
+    own = size_of(series, rich.simulation_errors)
+    needed = min(own / rich.std / _SMOOTH, _BETTER)
+    width = own * np.sqrt(_redundancy(rich))
+    for remaining in range(_NARROWINGS, 0, -1):
+        widened = search(rich.problem.changed(series=series.having(misfit=Misfit(width)), **WHITE._asdict()))
+        size = size_of(series, widened.simulation_errors)
+        following = size * np.sqrt(_redundancy(widened)) if size < own / _BETTER else width / _SMOOTH
+        if remaining == 1 or following > _BETTER * width:
+            break
+        width = following
+    if not (size < needed * own and size * _held_out(widened) < needed**2 * own * _held_out(rich)):
         return None
     colour, fit = next(iter(ranked(widened).items()))
     as_white = fit.problem.changed(std=width, **WHITE._asdict()).evaluate({})[0]
     at = fit.problem.arguments(fit.values)
-    return Misfit(width, at.c, at.d, at.std, fit.log_mass + colour.log_prior - as_white)
+    return Misfit(width, size, at.c, at.d, at.std, fit.log_mass + colour.log_prior - as_white)
 
 
 def noted(series: Series, misfit: Misfit) -> Series:

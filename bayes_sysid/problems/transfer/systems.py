@@ -29,7 +29,7 @@ def transfer_of(series: Series, ramp: Array, **parts: Any) -> Transfer:
     if sums:
         drawn = drawn.summed(sums.flags)
         drawn = replace(drawn, constant=sums.rate * ramp - drawn.slope()[:, 0] @ sums.balance)
-    elif not drawn.free_level and (rows := np.flatnonzero(drawn.drifts() & ~drawn.a[:, 1:].any())).size:
+    elif not drawn.free_level and (rows := np.flatnonzero(drawn.drifts()[:, 0] & ~drawn.a[:, 1:].any())).size:
         constant = drawn.constant.copy()
         constant[rows] = _mean_level(series.excerpt, drawn.take(rows))
         drawn = replace(drawn, constant=np.where(drawn.constant == 0, 0.0, constant))

@@ -13,6 +13,7 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.inference.peaks import ROUGH, Peak, climb, find_peaks
 from bayes_sysid.inference.problem import Space
 from bayes_sysid.problems.transfer.problem import TransferProblem
+from bayes_sysid.solvers.transfer.design import PULSES
 from bayes_sysid.solvers.transfer.precision import Precision
 from bayes_sysid.support import Array, Values
 
@@ -59,6 +60,11 @@ class Trial:
     def disturbances(self) -> Array:
         """The output less its simulation."""
         return self.problem.marginal.disturbances(self.problem.arguments(self.values))
+
+    @cached_property
+    def simulation_errors(self) -> Array:
+        """The same with the transient left in, since a slow one can stand for a drift, and holds for no other record."""
+        return self.problem.marginal.disturbances(self.problem.arguments(self.values), PULSES)
 
     @cached_property
     def innovations(self) -> Array:

@@ -1,5 +1,6 @@
 """The likelihood of every transfer-function model, with all that is linear and Gaussian integrated out."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.lti.filters import filtered
 from bayes_sysid.lti.polynomials import ONE
 from bayes_sysid.solvers.gaussian import Solution
-from bayes_sysid.solvers.transfer.design import Design
+from bayes_sysid.solvers.transfer.design import Design, Source
 from bayes_sysid.solvers.transfer.precision import Precision
 from bayes_sysid.solvers.transfer.reduction import reduce
 from bayes_sysid.solvers.transfer.whitening import Whitener
@@ -142,9 +143,10 @@ class Marginal:
         """The white residuals at the posterior mean, in the output's units, and zero where not scored."""
         return self._left(self._pass(at)[-1], at)
 
-    def disturbances(self, at: Arguments) -> Array:
+    def disturbances(self, at: Arguments, left_in: Container[Source] = (Source.NOISE,)) -> Array:
         """The output less its simulation at the posterior mean, for a model without A. In a gap the output is zero."""
-        return self._left(self.rows(at) * ~self.design.bypasses_noise[:, None], at)
+        is_simulated = [term.source not in left_in for term, _ in self.design.layout for _ in term.lags]
+        return self._left(self.rows(at) * np.append(is_simulated, True)[:, None], at)
 
     def _left(self, rows: Array, at: Arguments) -> Array:
         _, solution = self.evaluate(at)

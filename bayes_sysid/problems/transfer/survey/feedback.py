@@ -1,4 +1,8 @@
-"""Signs that an input was set from the output, from regressions alone."""
+"""Whether an input was set from the output, and whether that explains their relation within a sample.
+
+A controller's move and a plant's direct response both tie u(t) to y(t), and the record alone cannot say which way.
+So the tie is put down to a controller only if it is one that a controller would produce.
+"""
 
 from typing import NamedTuple
 
@@ -7,70 +11,136 @@ from scipy import special
 
 from bayes_sysid.data.observations import robust_std
 from bayes_sysid.data.series import Series
-from bayes_sysid.lti.filters import shifted
+from bayes_sysid.lti.filters import filtered, shifted
+from bayes_sysid.lti.polynomials import DIFFERENCE, monic
 from bayes_sysid.solvers import residuals
 from bayes_sysid.support import Array, regress
 
 _PRIOR = 0.2  # that a record is logged under feedback
 _WEAKEST = 0.1  # correlation: a weaker reaction biases nothing, however certain it is
-_OWN_LAGS = 8  # by which an input is predicted without the output
-_LAWFUL = 0.2  # of what those leave, left by a controller's law. A plant seldom has an inverse of that form
-_EXACT = 0.02  # the same, where the log holds the very numbers that the controller used
-_TRIMMINGS = 6  # rounds in which moves of the set point are left out
-_MOVE = 6.0  # robust standard deviations
+_LAGS = 8  # of the regressions that assume no law
+_LAWFUL = 0.5  # of what the input's own past leaves, left by a controller's law
+_EXACT = 2e-3  # the same, where the log holds the very numbers that the controller used. No sensor is that precise
+_ROUNDS = 6  # of trimming, or of alternating between a law and its error's colour
+_MOVE = 6.0  # robust standard deviations, of a move of the set point
 _SAMPLES_EACH = 4  # that a coefficient needs
+_FREE = 1e-3  # of its variance. An input that its own past predicts better reacts to nothing
+_TIED = 20.0  # χ² of a tie within the sample that chance does not give
+_OPPOSED = 0.3  # of the response at lag 0, reached later on the other side
+_OPPOSING = 6.0  # in log odds. Where both accounts fit, that decides
+_AGREEING = 12.0  # beyond what the controller's extra terms gain by chance
+_ROUNDING = 1e-5  # of the output's scale: smaller errors are the arithmetic's
 _NIL = 1e-3  # of the law's largest coefficient
 
 
 class Loop(NamedTuple):
     probability: float
-    is_exact: bool = False  # whether the input follows a controller's law to the last digits
-    is_excited: bool = True  # whether anything but the output moves it
+    is_instant: bool = False  # whether the controller explains any relation within the sample
+    is_excited: bool = True  # whether anything but the output moves the input
+
+
+class Law(NamedTuple):
+    """How well a PID law accounts for the input."""
+
+    is_close: bool = False
+    is_exact: bool = False
+    has_moves: bool = False  # of the set point
 
 
 def _trimmed(regressors: Array, target: Array) -> tuple[Array, Array]:
-    """Coefficients and errors of a regression that few large errors do not sway."""
+    """Coefficients and errors of a regression that a few large errors do not sway."""
     kept = np.abs(target) <= _MOVE * robust_std(target)
-    for _ in range(_TRIMMINGS):
+    for _ in range(_ROUNDS):
         coefficients = regress(regressors[:, kept], target[kept])
         errors = target - coefficients @ regressors
         kept = np.abs(errors) <= _MOVE / 2 * robust_std(errors)
     return coefficients, errors
 
 
-def _law(series: Series, u: Array) -> Loop | None:
-    """Every PID controller changes u by a weighted sum of the last three outputs, but when its set point moves."""
-    changes = shifted(np.diff(u, prepend=u[0]), np.arange(_OWN_LAGS + 1), series.bounds)
-    lags = np.arange(4)  # one more, for a controller that acts a sample late
-    usable = shifted(series.observed, lags, series.bounds).all(axis=0) & (series.age > _OWN_LAGS)
-    changes = changes[:, usable]
-    if usable.sum() < _SAMPLES_EACH * _OWN_LAGS or not robust_std(changes[0]):
-        return None
-    ones = np.ones(usable.sum())
-    alone = robust_std(_trimmed(np.vstack([changes[1:], ones]), changes[0])[1])
-    # Integral action adds the set point itself. That is constant for long, so a second difference removes it.
-    outputs = np.diff(shifted(series.y, np.arange(5), series.bounds)[:, usable], axis=0)
-    weights, errors = _trimmed(-outputs, changes[0] - changes[1])
-    left = robust_std(errors) / np.sqrt(2)
-    integral, derivative = np.abs([weights.sum(), weights[2]]) > _NIL * np.abs(weights).max()
-    if not left < _LAWFUL * alone or alone < 1e-6 * u.std():
-        return None
-    if derivative and not integral and abs(weights[0]) > _NIL * np.abs(weights).max():
-        return None  # the inverse of a lag without noise has this form, and hardly any controller
-    is_exact = left < _EXACT * alone
-    return Loop(1.0, is_exact, not is_exact or np.abs(errors).max() > _MOVE * max(left, _EXACT * alone))
+class _Regressions:
+    """Of one input on the output."""
+
+    def __init__(self, series: Series, u: Array) -> None:
+        self._series = series
+        self._u = u
+        self._usable = shifted(series.observed, np.arange(_LAGS + 1), series.bounds).all(axis=0) & (series.age > _LAGS)
+        self.are_possible = self._usable.sum() > 2 * _SAMPLES_EACH * _LAGS
+
+    def _lagged(self, signal: Array, lags: int = _LAGS) -> Array:
+        return shifted(signal, np.arange(lags + 1), self._series.bounds)[:, self._usable]
+
+    def law(self) -> Law:
+        """A PID law changes u by a sum of the last three errors, or four if it acts a sample late. A second difference
+        removes the set point, but where it moves."""
+        changes = self._lagged(np.diff(self._u, prepend=self._u[0]))
+        alone = robust_std(changes[0]) and robust_std(_trimmed(changes[1:], changes[0])[1])
+        if not alone > 1e-6 * self._u.std():  # a staircase, or a signal that its own past settles
+            return Law()
+        weights, errors = _trimmed(np.diff(self._lagged(self._series.y, 4), axis=0), changes[0] - changes[1])
+        instant, integral, derivative = np.abs([weights[0], weights.sum(), weights[2]]) > _NIL * np.abs(weights).max()
+        if instant and derivative and not integral:  # the inverse of a lag has this form, and hardly any controller
+            return Law()
+        digits = [np.diff(np.unique(signal)).min() for signal in (self._u, self._series.y)]
+        rounding = np.hypot(digits[0], digits[1] * np.abs(weights).max())  # as the second difference spreads it
+        left = robust_std(errors)
+        jumps = np.abs(errors) > _MOVE * max(left, _EXACT * alone)
+        moves = np.abs(changes[0])[jumps].max(initial=0.0) > _MOVE * alone / 2
+        return Law(left < _LAWFUL * alone, left < max(_EXACT * alone, rounding), bool(moves))
+
+    def deviances(self) -> tuple[float, float, float]:
+        """Of two accounts of both signals, over that of a regression of each on all: the input follows only its own
+        past; or it is a PID law plus such a signal, and the plant takes a sample to respond. Last, that of
+        leaving out the tie within the sample."""
+        series = self._series
+        sums = filtered(series.y - series.y.mean(), None, DIFFERENCE, series.bounds)
+        terms = np.array([self._lagged(each) for each in (series.y, np.roll(series.y, 1), sums, series.age, self._u)])
+        u, *past = terms[-1]
+        level = np.ones((1, len(u)))
+        colour = np.eye(_LAGS + 1)[0]
+        for _ in range(2 * _ROUNDS):
+            white = np.vstack([level, colour @ terms])
+            own = terms[-1] - np.tensordot(regress(white[:-1], white[-1])[1:], terms[:-1], 1)
+            own -= own.mean()
+            colour = monic(-regress(own[1:], own[0]))
+
+        def variance(*regressors: Array) -> float:
+            rows = np.vstack([level, terms[3, 0], *past, *regressors])
+            return float((u - regress(rows, u) @ rows).var())
+
+        if not variance() > _FREE * u.var():
+            return 0.0, np.inf, 0.0
+        earlier = terms[0, 1:], terms[2, 1]
+        full = variance(*earlier, terms[0, 0])
+        ratios = variance() / variance(*earlier), (colour @ own).var() / full, variance(*earlier) / full
+        return tuple(len(u) * np.log(ratios))
 
 
-def loop_of(series: Series, u: Array, errors: Array) -> Loop:
-    """`errors` are those of an autoregression of the output with this input, NaN where they are unknown."""
+def _reaction(u: Array, errors: Array) -> float:
+    """The probability that earlier errors move the input, by Schwarz's approximation to Granger's test."""
+    test = residuals.InputTests(residuals.clipped(errors), u).feedback
+    strength = max(test.values @ test.values - _WEAKEST**2, 0.0)
+    count = np.count_nonzero(~np.isnan(errors))
+    if count < len(u) / 2:
+        return _PRIOR
+    return float(special.expit((len(u) * strength - len(test.lags) * np.log(count)) / 2 + special.logit(_PRIOR)))
+
+
+def loop_of(series: Series, u: Array, errors: Array, step: Array) -> Loop:
+    """`errors` and the `step` response are those of an autoregression of the output with this input from lag 0."""
     if series.closed_loop is False:
         return Loop(0.0)
-    if law := _law(series, u):
-        return law
-    if series.closed_loop:
-        return Loop(1.0)
-    test = residuals.InputTests(residuals.clipped(errors), u).feedback
-    count = max(np.count_nonzero(~np.isnan(errors)), 1)
-    strength = max(test.values @ test.values - _WEAKEST**2, 0.0)
-    log_factor = (len(u) * strength - len(test.lags) * np.log(count)) / 2  # Schwarz's approximation
-    return Loop(float(special.expit(log_factor + special.logit(_PRIOR))))
+    regressions = _Regressions(series, u)
+    if not regressions.are_possible:
+        return Loop(1.0, True) if series.closed_loop else Loop(_PRIOR)
+    law = regressions.law()
+    if law.is_close and (law.is_exact or law.has_moves):  # no plant lets its input jump unanswered, and follows it else
+        return Loop(1.0, True, law.has_moves)
+    if not (series.closed_loop or np.nanstd(errors) > _ROUNDING * series.output_scale):
+        return Loop(0.0)
+    as_open, as_controlled, tie = regressions.deviances()
+    is_lawful = as_controlled < _LAGS * np.log(len(u))  # by BIC
+    opposes = (-np.sign(step[0]) * step).max() > _OPPOSED * abs(step[0])  # as a controller does, and hardly any plant
+    lead = (as_open - as_controlled) / 2 + (_OPPOSING if opposes else -_AGREEING)
+    as_controller = float(special.expit(lead)) if is_lawful and tie > _TIED else 0.0
+    probability = 1.0 if series.closed_loop else max(_reaction(u, errors), as_controller)
+    return Loop(probability, probability > 0.5 and bool(opposes or is_lawful or tie < _TIED))

@@ -26,7 +26,7 @@ _FEWEST_KNOTS = 24
 _BEYOND = 2  # lengths of the record that the response may last
 _LATE = 1 / 8  # of the record. A response with much of its area after that may never settle
 _MUCH = 0.05
-_RIVAL = 6.0  # in log evidence, within which another model may prefer other integrators
+_RIVAL = 5.0  # in log evidence, within which another model may prefer other integrators
 
 
 @dataclass(frozen=True, eq=False)

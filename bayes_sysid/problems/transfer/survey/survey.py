@@ -12,8 +12,8 @@ from scipy import special
 from bayes_sysid.data.observations import SEARCHED, busiest, robust_std
 from bayes_sysid.data.sensor import Intervals
 from bayes_sysid.data.series import Series
-from bayes_sysid.lti.filters import shifted
-from bayes_sysid.lti.polynomials import radius
+from bayes_sysid.lti.filters import filtered, shifted
+from bayes_sysid.lti.polynomials import monic, padded, radius, stabilised
 from bayes_sysid.problems.transfer import colours, misfit
 from bayes_sysid.problems.transfer.colours import WHITE, Colour
 from bayes_sysid.problems.transfer.survey import inputs, wording
@@ -31,7 +31,7 @@ _ROUNDS = 8  # in which events are added and dropped
 _SWEEPS = 3  # of expectation propagation between two climbs
 _PASSES = 4  # of those climbs, before the colour is chosen again
 _CLEAR = 3.0  # in log evidence, for a change of the inputs or of the levels
-_DIRECT = 4.0  # standard deviations of a response at lag 0
+_SHARED = 0.7  # of the pilot's error
 _NEAR_ONE = 40  # in time constants over the record: a slower pole of the autoregression may be an integrator
 
 
@@ -44,7 +44,6 @@ class Scope(NamedTuple):
     integrators: bool = False
     outliers: bool = True  # or they are left to Student-t noise
     shifts: bool = True
-    misfit: bool = False  # whether the pilot is to tell it from noise, for a family that cannot afford to
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +56,24 @@ class Survey:
     def colour(self) -> Colour:
         return self.pilot.colour if self.pilot else WHITE
 
+    def under_misfit(self, error: float = np.inf) -> Survey:
+        """With the pilot's verdict on misfit, for a family that cannot afford its own. If the family's simulation
+        has a much smaller `error`, the misfit was only the pilot's, and this survey is returned."""
+        verdict = self.pilot and misfit.check(self.pilot.trial, Trial.searched)
+        is_shared = verdict and error > _SHARED * verdict.size
+        return replace(self, series=misfit.noted(self.series, verdict)) if verdict and is_shared else self
+
 
 def survey(series: Series, scope: Scope) -> Survey:
     """The first family to ask sets the scope, so that all that are weighed on one series see the same samples."""
     if "survey" not in series.cache:
         series.cache["survey"] = _survey(series, scope)
     return series.cache["survey"]
+
+
+def revise(series: Series, found: Survey) -> None:
+    """For the families that ask later."""
+    series.cache["survey"] = found
 
 
 def _survey(series: Series, scope: Scope) -> Survey:
@@ -73,26 +84,22 @@ def _survey(series: Series, scope: Scope) -> Survey:
     faults = Faults.of(series, intervals, has_sites=len(series) <= SEARCHED)
     rows = busiest([faults.series], _BLOCK)
     part = faults.window(rows)
-    errors, slowest = _autoregression(part)
+    errors, slowest, steps = _autoregression(part)
     readings = series.window(rows.start, rows.stop)  # a controller acts on them, right or wrong
-    loops = [loop_of(readings, u, errors) for u in readings.absolute_inputs()]
+    loops = [loop_of(readings, u, errors, step) for u, step in zip(readings.absolute_inputs(), steps, strict=True)]
     chance = max((loop.probability for loop in loops), default=0.0)
-    suspects = [i for i, loop in enumerate(loops) if loop.probability > 0.5 and scope.delays[i] is None]
+    suspects = [i for i, loop in enumerate(loops) if loop.is_instant and scope.delays[i] is None]
     found = {"probabilities": {"feedback": chance}, "controlled": suspects}
     cleaned = _denoised(series, loops)
     may_part = scope.offset is True and len(series.spans) > 1
-    signs = [intervals.notes, faults.spikes.any(), _has_outliers(errors), suspects, cleaned is not series, may_part]
+    signs = [intervals.notes, faults.spikes.any(), _has_outliers(errors), cleaned is not series, may_part]
     if not (scope.colour or any(signs) or (scope.integrators and slowest > 1 - _NEAR_ONE / len(part.raw))):
-        return Survey(series.having(**found, notes=wording.on_loops(series, loops, ())), plain)
+        return Survey(series.having(**found, notes=wording.on_loops(series, loops, suspects)), plain)
 
     part = replace(part, raw=part.raw.having(**found, own_levels=may_part))
     pilot = Pilot.of(part.series, scope.offset, scope.delays)
     pilot, part = _settled(pilot, part, anyway=chance > 0.5, may_integrate=bool(scope.offset))
-    direct = [index for index in suspects if not loops[index].is_exact and _acts_at_once(pilot, index)]
-    if direct:
-        part = replace(part, raw=part.raw.having(controlled=[index for index in suspects if index not in direct]))
-        pilot, part = _settled(_with_lag_zero(pilot.refitted(part.series), direct), part)
-    notes = [*intervals.notes, *wording.on_loops(series, loops, part.raw.findings.controlled)]
+    notes = [*intervals.notes, *wording.on_loops(series, loops, suspects)]
     if cleaned is not series:
         own = replace(part, raw=replace(part.raw, inputs=cleaned.inputs[:, rows]))
         rival = pilot.refitted(own.series).recoloured()
@@ -109,13 +116,11 @@ def _survey(series: Series, scope: Scope) -> Survey:
     whole = replace(faults.raw, findings=part.raw.findings)
     faults = replace(part, raw=whole) if len(series) == len(part.raw) else _in_blocks(pilot, replace(faults, raw=whole))
     final = _final(series, _within(faults, scope), pilot, intervals, notes)
-    if scope.misfit and (verdict := misfit.check(pilot.trial, Trial.searched)):
-        final = misfit.noted(final, verdict)
     return Survey(final, [choice.flags for choice in choices] if scope.integrators else plain, pilot)
 
 
-def _autoregression(faults: Faults) -> tuple[Array, float]:
-    """Its errors, NaN where it would rest on an unknown sample, and its slowest pole."""
+def _autoregression(faults: Faults) -> tuple[Array, float, Array]:
+    """Its errors, NaN where it would rest on an unknown sample; its slowest pole; and each input's step response."""
     series = faults.series.without(faults.spikes)
     equations = EquationErrors(series, [0] * len(series.inputs))
     order = int(np.clip(series.samples // (4 * len(series.inputs) + 8), 1, _ORDER))
@@ -124,7 +129,9 @@ def _autoregression(faults: Faults) -> tuple[Array, float]:
     coefficients = equations.solve(rows, weights := equations.weights(order, nb))
     is_known = shifted(series.observed, np.arange(order + 1), series.bounds).all(axis=0) & (weights > 0)
     errors = np.where(is_known, rows[-1] - coefficients @ rows[:-1], np.nan)
-    return errors, float(radius(np.append(1.0, coefficients[:order])))
+    a = monic(coefficients[:order])
+    steps = filtered(padded(coefficients[order:-1].reshape(-1, order), 3 * _ORDER), None, stabilised(a)).cumsum(axis=1)
+    return errors, float(radius(a)), steps
 
 
 def _has_outliers(errors: Array) -> bool:
@@ -177,18 +184,6 @@ def _settled(pilot: Pilot, faults: Faults, anyway: bool = False, may_integrate: 
         if not has_moved and faults.has_same_events(earlier[1]):
             break
     return pilot, faults
-
-
-def _acts_at_once(pilot: Pilot, index: int) -> bool:
-    """Whether the plant responds within the sample. A controller's move looks the same, but opposes the plant."""
-    heights, variances = pilot.trial.precision.of_signals(pilot.series.absolute_inputs()[[index]])
-    step = pilot.trial.impulse(pilot.series.longest // _ORDER + 2)[index].cumsum()
-    return bool(heights[0, 0] * np.sign(step[np.abs(step).argmax()]) > _DIRECT * np.sqrt(variances[0]))
-
-
-def _with_lag_zero(pilot: Pilot, direct: Sequence[int]) -> Pilot:
-    delays = tuple(0 if i in direct else delay for i, delay in enumerate(pilot.trial.problem.structure.delays))
-    return replace(pilot, trial=Trial.searched(pilot.trial.problem.changed(delays=delays)))
 
 
 def _in_blocks(pilot: Pilot, faults: Faults) -> Faults:
