@@ -64,6 +64,14 @@ class Observations:
         """The samples that were scored before any survey."""
         return self.scored if self.findings.log_densities is None else ~np.isnan(self.findings.log_densities)
 
+    def with_replaced(self, terms: Array) -> Array:
+        """Log likelihoods (draws, scored samples), as those of the measured samples."""
+        if self.findings.log_densities is None:
+            return terms
+        every = np.tile(self.findings.log_densities, (len(terms), 1))
+        every[:, self.scored] += terms
+        return every[:, self.measured]
+
     @cached_property
     def spike_weights(self) -> Array:
         """First weights, from no model: tiny for samples that stand far out, and else one.

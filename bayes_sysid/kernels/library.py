@@ -61,17 +61,19 @@ class TC(_Decaying):
 
 
 class TailedTC(TC):
-    """`TC` with a faint tail that holds as much of the gain in each octave of lags, about `tail` times TC's own."""
+    """`TC` plus a faint slow one, whose gain is about `tail` times the first's. It lasts a part of that many samples."""
 
-    shape_priors = {"decay": priors.DECAY, "tail": priors.TAIL}  # noqa: RUF012
+    def __init__(self, samples: int) -> None:
+        self._samples = samples
+        Kernel.__init__(self, variance=None, decay=None, tail=None, tail_decay=None)
 
-    def __init__(self) -> None:
-        Kernel.__init__(self, variance=None, decay=None, tail=None)
+    def ranges(self) -> dict[str, Normal]:
+        return super().ranges() | {"tail": priors.TAIL, "tail_decay": priors.tail_decay(self._samples)}
 
     def formula(self, xp: Any, k: Array, j: Array, values: Values) -> Any:
-        decay = values["decay"]
-        gain = decay * (1 + decay) / (1 - decay) ** 2  # its variance under TC, the sum of all of K
-        return _at_later(xp, decay, k, j) + values["tail"] ** 2 * gain / (np.maximum(k, j) + 2 / (1 - decay)) ** 2
+        decays = values["decay"], values["tail_decay"]
+        main, slow = (decay * (1 + decay) / (1 - decay) ** 2 for decay in decays)  # the sums of K: the gains' variances
+        return _at_later(xp, decays[0], k, j) + values["tail"] ** 2 * main / slow * _at_later(xp, decays[1], k, j)
 
 
 class SS(_Decaying):

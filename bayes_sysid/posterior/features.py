@@ -11,12 +11,22 @@ from bayes_sysid.support import Array
 
 PROBABLE = 0.5  # past it, a feature is more likely than not, and results are told as if it were there
 INTEGRALS = ("bayes", "nuts", "average")  # the methods that integrate over proper priors, and so weigh hypotheses
-_IN_A_DRAW: dict[str, Callable[[Ensemble], Array]] = {  # each gives (draws, outputs), or a column for all outputs
-    "coloured": lambda ensemble: ensemble.is_coloured(),
-    "drifting": lambda ensemble: ensemble.drifts(),
-    "outliers": lambda ensemble: np.isfinite(ensemble.nu)[:, None],
-    "feedback": lambda ensemble: np.full((len(ensemble), 1), np.nan),  # a draw of the plant does not show its loop
-    "integrating": lambda ensemble: ensemble.integrates().any(axis=2),
+_FAINT = 0.01  # of the noise's variance: a filter that adds less, as a pole beside a zero does, leaves it white
+_LAGS = 1000  # that are enough to tell
+
+
+def _is_coloured(ensemble: Ensemble, samples: int) -> Array:
+    """Whether the noise's memory shows over that many samples."""
+    energies = (ensemble.noise_impulse(min(samples, _LAGS) + 1) ** 2).sum(axis=2)
+    return ~(energies[..., 1:] @ np.linspace(1, 0, energies.shape[-1])[:-1] < _FAINT * energies[..., 0])
+
+
+_IN_A_DRAW: dict[str, Callable[[Ensemble, int], Array]] = {  # each gives (draws, outputs), or a column for all outputs
+    "coloured": _is_coloured,
+    "drifting": lambda ensemble, samples: ensemble.drifts() & _is_coloured(ensemble, samples),
+    "outliers": lambda ensemble, _: np.isfinite(ensemble.nu)[:, None],
+    "feedback": lambda ensemble, _: np.full((len(ensemble), 1), np.nan),  # a draw of the plant does not show its loop
+    "integrating": lambda ensemble, _: ensemble.integrates().any(axis=2),
 }
 _NOISES = {"drifting": "drifting noise", "coloured": "coloured noise"}  # the first implies the second
 _OTHERS = {"outliers": "outliers", "feedback": "feedback", "integrating": "an integrator"}
@@ -26,7 +36,8 @@ def probability(contents: Contents, feature: str) -> Array:
     """(outputs,): the larger of the draws' share and what the fit has recorded. NaN if there is neither."""
     if not isinstance(feature, str) or feature not in _IN_A_DRAW:
         raise ValueError(f"Unknown feature {feature!r}. Choose one of {list(_IN_A_DRAW)}.")
-    share = contents.realised.value.systems.map(_IN_A_DRAW[feature]).mean(axis=0)
+    samples = max(map(len, contents.data))
+    share = contents.realised.value.systems.map(lambda each: _IN_A_DRAW[feature](each, samples)).mean(axis=0)
     return np.fmax(share, contents.info.findings.get(feature, np.nan))
 
 

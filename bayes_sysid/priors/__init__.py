@@ -8,6 +8,7 @@ from bayes_sysid.priors.defaults import (
     D_ORDER,
     DECAY,
     DRIFT,
+    LOG_TAIL,
     NU,
     OFFSET_WIDTH,
     TAIL,
@@ -16,6 +17,7 @@ from bayes_sysid.priors.defaults import (
     log_integrators,
     noise_std,
     reflection,
+    tail_decay,
     transient_std,
 )
 from bayes_sysid.priors.given import (

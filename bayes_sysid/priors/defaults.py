@@ -8,7 +8,8 @@ from bayes_sysid.priors.base import Normal, positive
 from bayes_sysid.support import Array, limits
 
 DECAY = Normal(2.0, 2.0, 0, 1, scan=7)  # 95% between 0.13 and 0.997
-TAIL = positive(0.07, 1.5)  # of the gain: 95% between 0.004 and 1.3
+TAIL = positive(0.15, 1.0)  # of the gain: 95% between 0.02 and 1
+LOG_TAIL = np.log(1 / 3)  # the odds that an impulse response has one
 NU = positive(5.0, 1.0)  # 95% between 0.7 and 35
 A_STD = 2.0  # of each coefficient of A, which may be unstable
 OFFSET_WIDTH = 10.0  # the offset's standard deviation over the output's
@@ -27,13 +28,18 @@ def transient_std(output_scale: float) -> Normal:
     return positive(0.3 * output_scale, 2.0)
 
 
+def tail_decay(samples: int) -> Normal:
+    """A time constant of two fifths of the record, within a factor of 5 or so."""
+    return Normal(np.log(samples / 5), 0.8, 0, 1)
+
+
 def reflection(order: int) -> Normal:
     """On a stable polynomial's reflection coefficients. It is wide, since a slow pole lies very near ±1."""
     return Normal(0.0, 3.0, -1, 1, (order,))
 
 
 def delay(samples: int) -> Array:
-    """p(nk) ∝ 1 / (nk + 1), so that each decade has the same weight, while a quarter of the record is left."""
+    """p(nk) ∝ 1 / (nk + 1), so that each decade has the same weight, while two fifths of the record is left."""
     weights = 1 / np.arange(1.0, min(3 * samples // 4, limits.INFERRED_DELAY) + 2)
     return weights / weights.sum()
 

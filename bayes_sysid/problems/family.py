@@ -100,7 +100,7 @@ def scan_delays(outputs: Sequence[Series], given: Sequence[int | None], start: D
     likely = [likely_delays(series, len(prior) - 1) for series in outputs] if None in given else []
     likely += [[[min(delay, len(prior) - 1)] for delay in own] for each in outputs if (own := each.findings.delays)]
     hints = {i: [delay for own in likely for delay in own[i]] for i in range(len(given)) if given[i] is None}
-    controlled = [index for series in outputs for index in series.findings.controlled]
+    controlled = [index for series in outputs for index in series.findings.controlled if given[index] is None]
     first = tuple(int(index in controlled) if delay is None else delay for index, delay in enumerate(given))
     return DelayScan(start or first, prior, hints, controlled)
 

@@ -119,6 +119,11 @@ class InputTests:
         return Correlation(lags, values, float(_CHANCE / np.sqrt(count)), p_value)
 
 
+def follow(residuals: Array, inputs: Array) -> bool:
+    """Whether they still follow any of these inputs, far beyond chance, within the lags of a long response."""
+    return any(InputTests(clipped(residuals), u).past(150).p_value < 1e-6 for u in inputs)
+
+
 def clipped(residuals: Array) -> Array:
     """At four robust standard deviations, so that no outlier decides a test."""
     limit = _FAR_OUT * robust_std(residuals)

@@ -87,10 +87,6 @@ class Ensemble(Draws, ABC):
         return self.impulse(length) - self.slope()[..., None]
 
     @abstractmethod
-    def is_coloured(self) -> Array:
-        """(draws, outputs): whether the noise is other than white."""
-
-    @abstractmethod
     def drifts(self) -> Array:
         """(draws, outputs): whether the noise filter has a pole at exactly 1."""
 

@@ -19,7 +19,6 @@ _OUTSIDE = 1 + 1e-13  # frequencies are taken just off the unit circle, where an
 _AT_ONE = 1e-12  # the distance from 1 of an eigenvalue that only rounding has moved
 _BESIDE = 1e-8  # the distance from 1 at which a residue is taken: far beyond that, and far within any lag
 _SAME_RESIDUE = 0.1  # at twice the distance it changes by less, where without the pole it would double
-_FLAT = 1e-9  # the relative ripple that rounding leaves in a white spectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +89,6 @@ class Realisations(Ensemble):
 
     def drifts(self) -> Array:
         return (self._residue(*self._sources) != 0).any(axis=2)
-
-    def is_coloured(self) -> Array:
-        # A spectrum of order n that has one value at n + 1 angles has it at all.
-        spectrum = self.noise_spectrum(np.linspace(np.pi, 0, self.f.shape[1] + 1, endpoint=False))
-        return np.ptp(spectrum, axis=-1) > _FLAT * spectrum.max(axis=-1)
 
     @cached_property
     def _sources(self) -> tuple[Array, Array]:

@@ -92,11 +92,6 @@ class Transfer(Ensemble):
     def slope(self) -> Array:
         return self._by_input([np.where(branch.integrates(), branch.gain(), 0.0) for branch in self.branches], ())
 
-    def is_coloured(self) -> Array:
-        autoregressive = multiply(self.a, self.d)
-        length = max(autoregressive.shape[1], self.c.shape[1])
-        return (padded(self.c, length) != padded(autoregressive, length)).any(axis=1, keepdims=True)
-
     def drifts(self) -> Array:
         return has_unit_root(self.d)[:, None]
 

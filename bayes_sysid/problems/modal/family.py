@@ -10,7 +10,7 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.problem import Alternative, Weights
 from bayes_sysid.inference.reweighting import reweight
-from bayes_sysid.inference.tempering import anneal
+from bayes_sysid.inference.tempering import advance, anneal
 from bayes_sysid.kernels import Ridge
 from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.modal import sections
@@ -22,6 +22,7 @@ from bayes_sysid.problems.transfer.polynomial import PolynomialFamily
 from bayes_sysid.problems.transfer.survey.survey import Survey, revise
 from bayes_sysid.support import Array, DataError, limits
 
+_SHARED = 0.7  # of the pilot's misfit, above which the modes have it too
 _ROUNDS = 8  # of reweighting; the chains' own scatter keeps the weights from settling further
 
 
@@ -79,13 +80,20 @@ class ModalFamily(TransferFamily):
         return self._found(group, lambda series: series.excerpt)
 
     def _found(self, group: Series, part: Callable[[Series], Series]) -> ModalIntegral:
-        """Under the open noise and then, if that has taken up a misfit, under the misfit."""
         found = self.surveyed(group)
-        integral = self._explored(replace(found, series=part(found.series)))
-        if self.noise is not None or (revised := found.under_misfit(integral.simulation_error())) is found:
-            return integral
-        revise(group, revised)
-        return self._explored(replace(revised, series=part(revised.series)))
+        revised = found.under_misfit() if self.noise is None else None
+        if revised and self._simulation_error(found) > _SHARED * revised.series.findings.misfit.size:
+            revise(group, found := revised)
+        return self._explored(replace(found, series=part(found.series)))
+
+    def _simulation_error(self, found: Survey) -> float:
+        """Of a quick run. If it is far below the pilot's, the misfit was only the pilot's own."""
+        problem = self._chains(found.series.excerpt.summed(found.integrators[0]), self.choices(found.series.excerpt))
+        moves = advance(problem, anneal(problem).chains, 1.0, keep=1)
+        return float(np.median([problem.simulation_error(move.kept) for move in moves]))
+
+    def _chains(self, series: Series, choices: Choices) -> ModalChains:
+        return ModalChains(series, choices, scan_delays([series.excerpt], self.nk).hints, self.noise, self.offset)
 
     def _explored(self, found: Survey) -> ModalIntegral:
         choices = self.choices(found.series)
@@ -97,7 +105,7 @@ class ModalFamily(TransferFamily):
         return ModalIntegral(runs, choices, self.naming, self.offset)
 
     def _run(self, series: Series, choices: Choices, log_prior: float) -> Run:
-        problem = ModalChains(series, choices, scan_delays([series.excerpt], self.nk).hints, self.noise, self.offset)
+        problem = self._chains(series, choices)
         if not self.innovations.heavy:
             return Run.of(problem, self.noise, log_prior)
         first = problem.reweighted(Weights(series.spike_weights, 0.0))
@@ -111,7 +119,7 @@ class ModalFamily(TransferFamily):
         return self._explored(Survey(series, [(False,) * len(series.inputs)]))
 
     def weigh(self, group: Series, mix: bool = True) -> Hypotheses:
-        return self.integrate(group).hypotheses
+        return self._found(_checked(group), lambda series: series).hypotheses
 
     def alternatives(self, series: Series) -> Sequence[Alternative]:
         return self.hypotheses(series).alternatives

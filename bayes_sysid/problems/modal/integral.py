@@ -30,7 +30,6 @@ from bayes_sysid.support import Array, Note, Offset, Values
 
 _TYPICAL_LAGS = 500  # over which the most typical draw is picked
 _ALIGNED = 200  # draws that tell which kinds of modes are plausible
-_SIMULATED = 5  # draws
 _KINDS = 6  # the most that NUTS sums over, since each costs a gradient
 _RARE = 0.01
 
@@ -97,13 +96,6 @@ class ModalIntegral(Integral):
         """The innovations of one draw, or None if they are down at the floor of the noise level."""
         errors = self._runs[0].problem.innovations(self._runs[0].states)
         return errors if np.nanstd(errors) > 10 * FLOOR * self.series.output_scale else None
-
-    def simulation_error(self) -> float:
-        """Its size, for a typical draw."""
-        run = self._runs[0]
-        white = State(*(part[:: DRAWS // _SIMULATED].copy() for part in run.states))
-        white.noise[["nd", "nc", "integrated"]] = 0
-        return float(np.median([np.nanstd(run.problem.innovations(white, row)) for row in range(_SIMULATED)]))
 
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         runs = resample(self._shares, count)

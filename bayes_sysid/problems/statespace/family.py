@@ -12,6 +12,7 @@ from bayes_sysid.data.record import Data
 from bayes_sysid.data.series import MultiSeries
 from bayes_sysid.inference.delays import Delays, DelayScan, Reach
 from bayes_sysid.inference.estimate import Estimates, Minimiser
+from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.peaks import NO_LIKELIHOOD
 from bayes_sysid.inference.problem import Space
 from bayes_sysid.inference.reweighting import search_robustly
@@ -24,6 +25,7 @@ from bayes_sysid.problems.statespace.canonical import Canonical, shifts_of
 from bayes_sysid.problems.statespace.physical import Physical, Physics
 from bayes_sysid.problems.statespace.problem import Frame, StateSpaceProblem, check_size
 from bayes_sysid.problems.statespace.scoring import Optimum, estimate, maximise
+from bayes_sysid.problems.transfer.survey.survey import Scope, survey
 from bayes_sysid.solvers.statespace.subspace import LagRegression, subspace
 from bayes_sysid.support import DataError
 
@@ -54,6 +56,19 @@ class _KalmanFamily(Family[MultiSeries]):
         if found.problem.data is group:
             return found
         return replace(maximise(found.problem.changed(data=group), found.values, 10), log_prior=found.log_prior)
+
+    def weigh(self, group: MultiSeries, mix: bool = True) -> Hypotheses:
+        """The filter takes gaps, but no intervals, and its own states follow drift and integrate."""
+        if self.is_textbook:
+            return self.hypotheses(group)
+        offset = self.offset and ("each" if "offset" in self.priors else self.offset)
+        scope = Scope(offset, self._delays(group), outliers=not self.innovations.heavy, shifts=False, sites=False)
+        found = tuple(survey(series, scope._replace(inputs=len(group.series) == 1)).series for series in group.series)
+        family = replace(self, offset="each") if any(series.findings.own_levels for series in found) else self
+        return family.hypotheses(MultiSeries(found))
+
+    def _delays(self, group: MultiSeries) -> tuple[int | None, ...]:
+        return (0,) * len(group.first.inputs)
 
     def minimise(self, groups: list[MultiSeries], options: Minimiser) -> Estimates:
         [data] = groups
@@ -97,6 +112,9 @@ class GreyBoxFamily(_KalmanFamily):
 class BlackBoxFamily(_KalmanFamily):
     order: int | None
     nk: Sequence[int | None]
+
+    def _delays(self, group: MultiSeries) -> tuple[int | None, ...]:
+        return tuple(self.nk)
 
     def _size(self, order: int, outputs: int) -> int:
         """The free entries of F, B and K."""
@@ -204,4 +222,4 @@ def _first_delays(data: MultiSeries, given: Sequence[int | None]) -> DelayScan:
                 break
         else:  # an input with no effect
             lags[index] = range(1, 1 + width)
-    return replace(scan, best=tuple(window.start for window in lags))
+    return replace(scan, best=tuple(max(own.start, int(index in scan.controlled)) for index, own in enumerate(lags)))

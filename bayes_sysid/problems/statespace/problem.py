@@ -89,6 +89,7 @@ class StateSpaceProblem(Problem):
         self.frame = frame
         self.data = data = frame.data
         self.outputs = np.arange(len(data.series))
+        self.findings = [series.findings for series in data.series]
         check_size(data, len(form.state_scale), form.shifts)
         self.experiments = data.experiments(form.shifts)
         form.register(self)
@@ -198,7 +199,7 @@ class StateSpaceProblem(Problem):
             state_scale=self.form.state_scale,
             shifts=np.array(self.form.shifts, int),
             constant=constant,
-            nu=np.full(count, (self.fixed | values).get("nu", np.inf), float),
+            nu=np.full(count, (self.fixed | values).get("nu", min(own.nu for own in self.findings)), float),
             **{name: np.repeat(matrix[None], count, axis=0) for name, matrix in shown._asdict().items()},
         )
 
@@ -226,10 +227,13 @@ class StateSpaceProblem(Problem):
         return np.where(self.data.scored, squares.clip(0), np.nan).T.ravel()
 
     def leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
-        return (self.filtered(values).leave_one_out() - np.log(self.data.scale)).T[self.data.scored.T]
+        terms = (self.filtered(values).leave_one_out() - np.log(self.data.scale)).T
+        pairs = zip(self.data.series, terms, strict=True)
+        return np.hstack([series.with_replaced(own[None, series.scored]) for series, own in pairs])[0]
 
     def replicate(self, values: Values, rng: np.random.Generator) -> Array:
-        return (self.data.origin + self.data.scale * self.filtered(values).replicate(rng)).T[self.data.scored.T]
+        measured = np.array([series.measured for series in self.data.series])
+        return (self.data.origin + self.data.scale * self.filtered(values).replicate(rng)).T[measured]
 
     def notes(self, values: Values) -> list[Note]:
         filtered = self.filtered(values)

@@ -10,11 +10,14 @@ from bayes_sysid.inference.peaks import ROUGH, climb
 from bayes_sysid.inference.problem import Space
 from bayes_sysid.lti.polynomials import to_reflection
 from bayes_sysid.problems.transfer import terms
+from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Naming, Structure
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers import residuals
 from bayes_sysid.solvers.transfer.starts import EquationErrors, arma
 from bayes_sysid.support import Values
+
+type Flags = tuple[bool, ...]  # for each input, whether the plant integrates it
 
 _DOUBT = 0.03  # the p-value of whiteness below which a colour can have the higher evidence
 _FOR_EACH_ZERO = 3  # orders of an autoregression that stand in for one of a moving average
@@ -85,11 +88,10 @@ def fitted(series: Series, colour: Colour) -> Trial:
     return Trial(problem, climb(space, space.position(problem.complete(guess)), tolerance=ROUGH))
 
 
-def ranked(trial: Trial) -> dict[Colour, Trial]:
-    """Colours with their fits to the trial's disturbances, the most probable first. Orders rise while that helps."""
-    series = trial.series.of_noise(trial.disturbances)
+def ranked(series: Series, *also: Colour) -> dict[Colour, Trial]:
+    """Colours with their fits to a time series, the most probable first. Orders rise while that helps."""
     found: dict[Colour, Trial] = {}
-    pending = [*_FIRST, Colour.of(trial.problem.structure)]
+    pending = [*_FIRST, *also]
     while fresh := [colour for colour in dict.fromkeys(pending) if colour not in found]:
         found |= {colour: fitted(series, colour) for colour in fresh}
         found = dict(sorted(found.items(), key=lambda item: -item[1].log_mass - item[0].log_prior))
@@ -98,9 +100,21 @@ def ranked(trial: Trial) -> dict[Colour, Trial]:
     return found
 
 
+def ranked_on(trial: Trial) -> dict[Colour, Trial]:
+    """For its disturbances."""
+    return ranked(trial.series.of_noise(trial.disturbances), Colour.of(trial.problem.structure))
+
+
 def under(trial: Trial, colour: Colour, fit: Trial) -> Trial:
     """The trial under another colour, from that colour's fit to the disturbances."""
     return trial if colour == Colour.of(trial.problem.structure) else trial.changed(fit.values, **colour._asdict())
+
+
+def integrating(problem: TransferProblem, raw: Series, flags: Flags) -> TransferProblem:
+    """With these integrators of the raw series in place of its own. Each is one of its input's poles."""
+    now = problem.series.sums.flags if problem.series.sums else np.zeros(len(flags), int)
+    nf = problem.structure.nf if problem.naming.is_fir else tuple((np.add(problem.structure.nf, now) - flags).tolist())
+    return problem.changed(series=raw.summed(flags), nf=nf)
 
 
 def log_posterior(trial: Trial) -> float:

@@ -17,11 +17,10 @@ from bayes_sysid.priors import Given, is_symbolic
 from bayes_sysid.problems.family import Family
 from bayes_sysid.problems.preparation import check_delays, prepare
 from bayes_sysid.problems.transfer import kinds, terms
-from bayes_sysid.problems.transfer.colours import Colour
+from bayes_sysid.problems.transfer.colours import Colour, Flags
 from bayes_sysid.problems.transfer.minimisation import as_estimate, by_prediction_errors, jointly
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Naming, Structure
-from bayes_sysid.problems.transfer.survey.pilot import Flags
 from bayes_sysid.problems.transfer.survey.survey import Scope, Survey, survey
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
@@ -106,7 +105,7 @@ class TransferFamily(Family[Series]):
             return Survey(group, plain)
         scope = self.scope
         found = survey(group, scope)
-        return found if scope.integrators else replace(found, integrators=plain)
+        return found if scope.integrators else replace(found, integrators=plain, unlikely=())
 
     def weigh(self, group: Series, mix: bool = True) -> Hypotheses:
         if self.is_textbook:

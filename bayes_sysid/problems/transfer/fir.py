@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_sysid import noise
+from bayes_sysid import noise, priors
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference.delays import Delays, DelayScan, Reach
 from bayes_sysid.inference.hypotheses import Hypotheses
@@ -16,12 +16,11 @@ from bayes_sysid.kernels import TC
 from bayes_sysid.lti.knots import is_dense, spaced_knots
 from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.transfer import misfit
-from bayes_sysid.problems.transfer.colours import Colour
+from bayes_sysid.problems.transfer.colours import Colour, Flags
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.kinds import LONG
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Structure, input_suffix
-from bayes_sysid.problems.transfer.survey.pilot import Flags
 from bayes_sysid.problems.transfer.survey.survey import Scope
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers import residuals
@@ -44,7 +43,7 @@ _DECISIVE = 10.0  # in log evidence, for coloured noise
 _DELAYS = 10  # that are integrated; 4 where each costs a large factorisation
 _DEAR_DELAYS = 4
 _TAIL_KNOTS = 12
-_AGAINST_A_TAIL = 0.5  # in log evidence: the data then bound it well below its prior's bulk
+_AGAINST_A_TAIL = 2.0  # in log odds. Further behind, its long response is not worth carrying
 _SAMPLES_EACH = 3  # that least squares needs for a coefficient
 
 
@@ -52,6 +51,7 @@ _SAMPLES_EACH = 3  # that least squares needs for a coefficient
 class FIRFamily(TransferFamily):
     nb: Sequence[int | None]
     is_fir = True
+    is_tied: bool = False  # whether the past fades as the response does
     may_tail: bool = False  # whether the kernel is the default, which then allows for a faint slow tail
 
     @property
@@ -63,6 +63,7 @@ class FIRFamily(TransferFamily):
         family, series = super().of_kind(series, colour, flags)
         is_default = all(type(k) is TC and all(v is None for v in k.hyperparameters.values()) for k in self.kernels)
         family = replace(family, may_tail=is_default and not (any(self.nb) or any(flags) or series.findings.misfit))
+        family = replace(family, is_tied=bool(colour) and not any(self.nb))
         if colour and len(series) > LONG:
             colour = colour.autoregressive()
             reducible = series.conditioned(colour.nd + colour.integrated)
@@ -79,7 +80,7 @@ class FIRFamily(TransferFamily):
         return [spaced_knots(nb, nb if nb <= limits.EXACT_LENGTH else _KNOTS) if nb else None for nb in self.nb]
 
     def _problem(self, series: Series, delays: Delays, knots: Sequence[Array]) -> TransferProblem:
-        orders = {"nf": (0,) * len(knots), "nc": self.colour.nc, "nd": self.colour.nd}
+        orders = {"nf": (0,) * len(knots), "nc": self.colour.nc, "nd": self.colour.nd, "tied": self.is_tied}
         return self.problem(Structure(series, delays, tuple(knots), **orders))  # type: ignore[arg-type]
 
     def smallest(self, series: Series, delays: Delays) -> Structure:
@@ -107,26 +108,30 @@ class FIRFamily(TransferFamily):
         scan, values = self._swept(series, scan, knots, values, Reach.AROUND)
         shortlist = scan.shortlist(_DELAYS if sum(map(len, knots)) <= 2 * _KNOTS else _DEAR_DELAYS)
         best = self._problem(series, scan.best, knots)
-        best, values = self._tailed(best, values) if self.may_tail else (best, values)
-        return [Alternative(best.changed(delays=delays), weight, [values]) for delays, weight in shortlist]
+        found = [Alternative(best.changed(delays=delays), weight, [values]) for delays, weight in shortlist]
+        if not (tailed := self.may_tail and self._tailed(best, values)):
+            return found
+        problems = ((tailed.problem.changed(delays=delays), weight) for delays, weight in shortlist)
+        return found + [Alternative(problem, weight + priors.LOG_TAIL, [tailed.values]) for problem, weight in problems]
 
-    def _tailed(self, problem: TransferProblem, values: Values) -> tuple[TransferProblem, Values]:
-        """With a slow tail to the end of the record, unless the data speak against one."""
-        length = problem.series.longest
+    def _tailed(self, problem: TransferProblem, values: Values) -> Trial | None:
+        """With a slow tail that outlasts the record, unless that is improbable."""
+        length = 2 * problem.series.longest
         if problem.series.excerpt is not problem.series:
-            return problem, values
-        later = (np.geomspace(own[-1] + 1, max(length, own[-1] + 1), _TAIL_KNOTS) for own in problem.structure.knots)
-        knots = tuple(map(np.union1d, problem.structure.knots, (own.astype(int) for own in later)))
+            return None
         space = Space(problem)
         plain = Trial(problem, climb(space, space.position(values), tolerance=ROUGH))
         if misfit.is_smooth(plain):  # a tail would only take up some of that
-            return problem, plain.values
+            return None
+        later = (np.geomspace(own[-1] + 1, max(length, own[-1] + 1), _TAIL_KNOTS) for own in problem.structure.knots)
+        knots = tuple(map(np.union1d, problem.structure.knots, (own.astype(int) for own in later)))
         tailed = plain.changed(knots=knots, tail=True)
-        best = tailed if tailed.log_mass > plain.log_mass - _AGAINST_A_TAIL else plain
-        return best.problem, best.values
+        return tailed if tailed.log_mass + priors.LOG_TAIL > plain.log_mass - _AGAINST_A_TAIL else None
 
     def rival(self, problem: TransferProblem) -> Trial:
-        [found] = replace(self, noise=noise.ARMA(), nk=problem.structure.delays).alternatives(problem.series)
+        found = replace(
+            self, noise=noise.ARMA(), is_tied=problem.structure.tied, nk=problem.structure.delays
+        ).alternatives(problem.series)[0]
         return Trial.searched(found.problem, found.guesses)  # type: ignore[arg-type]
 
     def following(self, earlier: Hypotheses) -> Hypotheses:
@@ -198,9 +203,8 @@ class FIRFamily(TransferFamily):
         rival = replace(self, noise=noise.ARMA(2), priors={})
         coloured = rival._problem(series, problem.structure.delays, problem.structure.knots)
         found = rough_peak(Space(coloured), [{}])
-        errors = residuals.clipped(coloured.innovations(found))
         # Ringing between the pilot's knots colours the residuals too, but leaves them following the input.
-        is_missed = any(residuals.InputTests(errors, u).past(_KNOTS).p_value < 1e-6 for u in series.inputs)
+        is_missed = residuals.follow(coloured.innovations(found), series.inputs)
         is_better = coloured.evaluate(found)[0] > white.evaluate(values)[0] + _DECISIVE
         return max(rival._lengths(coloured, found, longest)) if is_better and not is_missed else longest
 

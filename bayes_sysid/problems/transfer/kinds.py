@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, Self
-
-import numpy as np
+from typing import Protocol, Self
 
 from bayes_sysid import priors
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.problem import Alternative
 from bayes_sysid.problems.transfer import colours, misfit
-from bayes_sysid.problems.transfer.colours import WHITE, Colour
+from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags
 from bayes_sysid.problems.transfer.problem import TransferProblem
-from bayes_sysid.problems.transfer.survey.pilot import Flags
 from bayes_sysid.problems.transfer.survey.survey import Survey
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.support import Values
@@ -51,46 +48,48 @@ def likeliest(family: Open, series: Series, colour: Colour | None, choices: Sequ
 
 def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
     """With every plausible kind or, without `mix`, the likeliest."""
+    if len(survey.series) > LONG:
+        survey = survey.under_misfit() or survey
     series = survey.series
+    if series.findings.misfit:
+        return _widened(family, series, survey.integrators)
     if len(series) > LONG:
-        series = survey.under_misfit().series
-        return likeliest(family, series, WHITE if series.findings.misfit else survey.colour, survey.integrators[:1])
+        return likeliest(family, series, survey.colour, survey.integrators[:1])
     flags = min(survey.integrators, key=sum)  # a response that must stand in for an integrator needs the most lags
 
-    found = _searched(family, series, survey.colour, flags)
-    first, trials = _recoloured(found)
+    searches = [_recoloured(_searched(family, series, survey.colour, flags))]
+    found, first, trials = searches[0]
     if colours.log_posterior(trials[0]) > colours.log_posterior(first) + _MISLEADING:
-        found = _searched(family, series, Colour.of(trials[0].problem.structure), flags)
-        first, trials = _recoloured(found)
+        searches.append(_recoloured(_searched(family, series, Colour.of(trials[0].problem.structure), flags)))
+    elif survey.colour != WHITE and survey.pilot and survey.pilot.is_outrun:  # the colour may be only that ringing
+        searches.append(_recoloured(_searched(family, series, WHITE, flags)))
+    found, first, trials = max(searches, key=lambda search: colours.log_posterior(search[2][0]))
     for other in (other for other in survey.integrators if other != flags):
-        problem = trials[0].problem.changed(**_integrating(trials[0], series, other))
+        base = first if other == survey.integrators[0] else trials[0]  # then the pilot's colour is that one's own
+        problem = colours.integrating(base.problem, series, other)
         trials.append(Trial.searched(problem, family.guesses(problem)))
     trials.sort(key=lambda trial: -colours.log_posterior(trial))
-    if verdict := misfit.check(trials[0], family.rival):
-        white = likeliest(family, misfit.noted(series, verdict), WHITE, survey.integrators)
-        return replace(white, log_prior=white.log_prior - WHITE.log_prior)  # the misfit has its own colour's
+    if verdict := misfit.check(trials[0], family.rival, series, survey.conceivable):
+        return _widened(family, *verdict)
     return _mixed(found, first, trials if mix else trials[:1], family.guesses)
 
 
-def _recoloured(found: Hypotheses) -> tuple[Trial, list[Trial]]:
-    """The best of the alternatives, and that under each plausible colour, the best first."""
+def _widened(family: Open, series: Series, choices: Sequence[Flags]) -> Hypotheses:
+    white = likeliest(family, series, WHITE, choices)
+    return replace(white, log_prior=white.log_prior - WHITE.log_prior)  # the misfit has its own colour's
+
+
+def _recoloured(found: Hypotheses) -> tuple[Hypotheses, Trial, list[Trial]]:
+    """With the best of the alternatives, and that under each plausible colour, the best first."""
     located = found.likeliest
     first = Trial(located.alternative.problem, located.peaks[0])  # type: ignore[arg-type]
     trials = {Colour.of(trial.problem.structure): trial for trial in (first, *colours.drifting(first))}
     if WHITE not in trials or not colours.is_white(first):
-        fits = colours.ranked(first)
+        fits = colours.ranked_on(first)
         logs = {colour: fit.log_mass + colour.log_prior for colour, fit in fits.items()}
         chosen = [colour for colour, log in logs.items() if log > max(logs.values()) - _WORTH_A_CLIMB][:_RIVALS]
         trials |= {colour: colours.under(first, colour, fits[colour]) for colour in chosen if colour not in trials}
-    return first, sorted(trials.values(), key=lambda trial: -colours.log_posterior(trial))
-
-
-def _integrating(trial: Trial, series: Series, flags: Flags) -> dict[str, Any]:
-    """The changes of structure to these integrators, each of which is one of its input's poles."""
-    structure = trial.problem.structure
-    now = trial.series.sums.flags if trial.series.sums else np.zeros(len(flags), int)
-    nf = structure.nf if trial.problem.naming.is_fir else tuple((np.add(structure.nf, now) - flags).tolist())
-    return {"series": series.summed(flags), "nf": nf}
+    return found, first, sorted(trials.values(), key=lambda trial: -colours.log_posterior(trial))
 
 
 def _mixed(
@@ -108,7 +107,7 @@ def _mixed(
         if best is first:
             return own._replace(log_prior=own.log_prior + log_prior(best))
         problem = own.problem.changed(**kind)  # type: ignore[attr-defined]
-        starts = [best.values] + ([] if problem.is_linear else guesses(problem))
+        starts = [{**own.guesses[0], **best.values}] + ([] if problem.is_linear else guesses(problem))
         return Alternative(problem, own.log_prior + log_prior(best), starts)
 
     alternatives = [moved(located.alternative) for located, _ in found.shares()]

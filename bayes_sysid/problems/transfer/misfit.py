@@ -4,18 +4,22 @@ A rich noise model takes a smooth misfit for a slow disturbance, and then fits G
 evidence approves, and the simulation is ruined. So simulations of held-out samples decide.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
 from bayes_sysid.data.findings import Misfit
 from bayes_sysid.data.series import Series
-from bayes_sysid.problems.transfer.colours import WHITE, Colour, ranked
+from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags, integrating, log_posterior, ranked
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.support import Array, Note
 
+type Search = Callable[[TransferProblem], Trial]
+
+_DROWNING = 30.0  # the whole record then shows only a response that is this many times the output's size
 _BETTER = 0.8  # of the error's size. Under real drift both simulations miss mostly the drift, and so come closer
 _SMOOTH = 10.0  # the error's size over its innovations', from which it may well be a misfit
 _ROUGH = 4.0  # below which it is noise
@@ -69,8 +73,14 @@ def _redundancy(white: Trial) -> float:
     return float(np.clip(np.nan_to_num(ratio), 1, max(series.samples / _FEWEST, 1)))
 
 
-def check(rich: Trial, search: Callable[[TransferProblem], Trial]) -> Misfit | None:
-    """`search` finds the peak of a problem from no earlier one."""
+class Verdict(NamedTuple):
+    series: Series  # with its misfit
+    integrators: list[Flags]  # the choices that simulate well
+
+
+def check(rich: Trial, search: Search, raw: Series, choices: Sequence[Flags]) -> Verdict | None:
+    """`search` finds the peak of a problem from no earlier one. White noise may prefer other `choices` of the
+    integrators of the `raw` series."""
     series = rich.series
     if Colour.of(rich.problem.structure) == WHITE or series.findings.probabilities.get("feedback", 0.0) > 0.5:
         return None  # under feedback, a biased model is the better simulator
@@ -78,25 +88,36 @@ def check(rich: Trial, search: Callable[[TransferProblem], Trial]) -> Misfit | N
         return None
     own = size_of(series, rich.simulation_errors)
     needed = min(own / rich.std / _SMOOTH, _BETTER)
+    white = rich.problem.changed(**WHITE._asdict())
     width = own * np.sqrt(_redundancy(rich))
     for remaining in range(_NARROWINGS, 0, -1):
-        widened = search(rich.problem.changed(series=series.having(misfit=Misfit(width)), **WHITE._asdict()))
-        size = size_of(series, widened.simulation_errors)
+        trials = {flags: search(integrating(white, raw.having(misfit=Misfit(width)), flags)) for flags in choices}
+        sizes = {flags: size_of(series, trial.simulation_errors) for flags, trial in trials.items()}
+        size = min(sizes.values())
+        choices = [flags for flags in choices if _BETTER * sizes[flags] <= size]
+        widened = max((trials[flags] for flags in choices), key=log_posterior)
         following = size * np.sqrt(_redundancy(widened)) if size < own / _BETTER else width / _SMOOTH
         if remaining == 1 or following > _BETTER * width:
             break
         width = following
     if not (size < needed * own and size * _held_out(widened) < needed**2 * own * _held_out(rich)):
         return None
-    colour, fit = next(iter(ranked(widened).items()))
-    as_white = fit.problem.changed(std=width, **WHITE._asdict()).evaluate({})[0]
-    at = fit.problem.arguments(fit.values)
-    return Misfit(width, size, at.c, at.d, at.std, fit.log_mass + colour.log_prior - as_white)
-
-
-def noted(series: Series, misfit: Misfit) -> Series:
     text = (
         f"What the model leaves of {series.name!r} is its own error rather than noise: the plant is not linear, or is "
         "of a higher order. So the model is fitted to simulate well, and its bands are widened for that error."
     )
-    return series.having(misfit=misfit, notes=[*series.findings.notes, Note("misfit", text)])
+    found = _misfit(widened.series.of_noise(widened.disturbances), width, size)
+    return Verdict(raw.having(misfit=found, notes=[*raw.findings.notes, Note("misfit", text)]), list(choices))
+
+
+def uninformative(series: Series) -> Series:
+    """Under white noise so wide that the posterior of G is its prior."""
+    width = _DROWNING * series.output_scale * np.sqrt(series.samples)
+    return series.having(misfit=_misfit(series.of_noise(series.y), width, series.output_scale))
+
+
+def _misfit(errors: Series, width: float, size: float) -> Misfit:
+    colour, fit = next(iter(ranked(errors).items()))
+    as_white = fit.problem.changed(std=width, **WHITE._asdict()).evaluate({})[0]
+    at = fit.problem.arguments(fit.values)
+    return Misfit(width, size, at.c, at.d, at.std, fit.log_mass + colour.log_prior - as_white)

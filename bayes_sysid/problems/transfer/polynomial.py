@@ -18,13 +18,12 @@ from bayes_sysid.inference.problem import Alternative, Space
 from bayes_sysid.problems.family import NO_INSTRUMENTS, best_order, scan_delays
 from bayes_sysid.problems.sines import check_sines, counted
 from bayes_sysid.problems.transfer import terms
-from bayes_sysid.problems.transfer.colours import Colour
+from bayes_sysid.problems.transfer.colours import Colour, Flags
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.minimisation import as_estimate, by_instruments
 from bayes_sysid.problems.transfer.optima import STARTS, as_values, objective_of, optima
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.structure import Structure
-from bayes_sysid.problems.transfer.survey.pilot import Flags
 from bayes_sysid.problems.transfer.survey.survey import Scope
 from bayes_sysid.solvers.transfer.prediction_errors import Polynomials
 from bayes_sysid.solvers.transfer.starts import EquationErrors

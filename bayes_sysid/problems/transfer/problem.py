@@ -219,12 +219,7 @@ class TransferProblem(Problem):
         return np.where(self.series.scored, squares / weights, np.nan)
 
     def leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
-        terms = self._leave_one_out(values, coefficients, integrate)
-        if (replaced := self.series.findings.log_densities) is None:
-            return terms
-        every = np.tile(replaced, (len(terms), 1))
-        every[:, self.series.scored] += terms
-        return every[:, self.series.measured]
+        return self.series.with_replaced(self._leave_one_out(values, coefficients, integrate))
 
     def _leave_one_out(self, values: Values, coefficients: Array, integrate: bool) -> Array:
         if self._lagged_output is None:

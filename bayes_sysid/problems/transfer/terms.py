@@ -42,7 +42,7 @@ def assemble(
         structure, given, naming, lambda other: assemble(other, given, naming, offset, kernels, kernel_a, chosen)
     )
     for index, kernel in enumerate(kernels):
-        add_input(problem, index, TailedTC() if structure.tail else kernel, chosen)
+        add_input(problem, index, TailedTC(structure.series.longest) if structure.tail else kernel, chosen)
     if structure.na:
         add_autoregression(problem, kernel_a, chosen, is_a_linear(structure, offset, chosen))
     add_disturbance(problem, offset, chosen)

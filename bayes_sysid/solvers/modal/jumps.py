@@ -23,13 +23,13 @@ _NOISE_LEVEL = 0.4
 _PACE = 0.7  # above it, an input's energy
 _FAR_DELAY = 0.1
 _NEAR_DELAY = 0.35
-_TRANSIENT = 0.47
-_DRIFT = 0.52
+_TRANSIENT = 0.45
+_DRIFT = 0.55
 _NOISE_ORDER = 0.72  # above it, the noise's coefficients
 _BOTH_ORDERS = 0.35
 _D_OVER_C = 0.6
 _DECADES = 3  # of the sizes of a pole's steps, since how sharp the posterior is is not known
-_SLOW_POLE = -5.0, 2.0  # mean and spread of the logit that is proposed in place of a sum
+_SLOW_ROOT = -5.0, 2.0  # mean and spread of the logit that is proposed for a root near 1
 _WIDTH = 1.5  # of a step in the noise's parameters, times the root of the number of samples
 
 
@@ -268,18 +268,26 @@ def _change_both_orders(state: State, change: int, width: float, wide: float, rn
 
 @jit
 def _change_drift(state: State, rng: np.random.Generator) -> float:
-    """Trade a sum for a slow pole of D, or back. With that pole, the other reflection coefficients come one place
-    later and with the opposite sign."""
+    """Trade a sum for a slow pole of D, or add or remove it together with a zero of C that nearly cancels it."""
     noise = state.noise[0]
-    change = 2 * noise.integrated - 1
-    if not 0 <= noise.nd + change <= len(state.d):
+    change = 1 - 2 * noise.integrated
+    noise.integrated += change
+    if rng.random() < 0.5:
+        noise.nd -= change
+        return _change_slow_root(state.d, noise.nd, -change, rng)
+    noise.nc += change
+    return _change_slow_root(state.c, noise.nc, change, rng)
+
+
+@jit
+def _change_slow_root(logits: Array, order: int, change: int, rng: np.random.Generator) -> float:
+    """With a root near 1, the other reflection coefficients come one place later and with the opposite sign."""
+    if not 0 <= order <= len(logits):
         return -np.inf
-    state.d[:] = -np.roll(state.d, change)
+    logits[:] = -np.roll(logits, change)
     if change > 0:
-        state.d[0] = _SLOW_POLE[0] + _SLOW_POLE[1] * rng.standard_normal()
-    noise.nd += change
-    noise.integrated -= change
-    return -change * log_normal(state.d[0] if change > 0 else -state.d[-1], *_SLOW_POLE)
+        logits[0] = _SLOW_ROOT[0] + _SLOW_ROOT[1] * rng.standard_normal()
+    return -change * log_normal(logits[0] if change > 0 else -logits[-1], *_SLOW_ROOT)
 
 
 @jit

@@ -16,6 +16,7 @@ _RESPONSE = 60  # lags, at least, from which poles are read
 _ROUNDS = 4  # of refinement, since the optimiser does the rest
 _FADED = 2e-3  # of a fading response's variance, by its last lag: the lags then hold nearly all of it
 _SHRINKAGE = 0.5  # the ridge, in samples' worth of input: it decides only what the input leaves unexcited
+_FAR = 10.0  # χ² by which a delay past a quarter of the record must lead
 _WINDOW = 3  # lags of an input that are tried together for a delay
 
 
@@ -155,6 +156,8 @@ def likely_delays(series: Series, longest: int) -> list[list[int]]:
             gram[:, i, j] = np.einsum("it,it->i", rows[i : i + longest + 1], rows[j : j + longest + 1])
         pulls = (rows @ rows[-1])[windows, None]
         explained = pulls * np.linalg.solve(gram + (1e-9 * gram.max() + TINY) * np.eye(_WINDOW), pulls)
-        best = int(explained.sum(axis=(1, 2)).argmax())
+        scores = explained.sum(axis=(1, 2)) / (rows[-1].var() + TINY)
+        scores[series.longest // 4 :] -= _FAR  # where every delay fits, as under a sine, a long one is the worst guess
+        best = int(scores.argmax())
         found.append(list(range(max(best - 1, 0), min(best + _WINDOW, longest + 1))))
     return found

@@ -29,6 +29,7 @@ _TIED = 20.0  # χ² of a tie within the sample that chance does not give
 _OPPOSED = 0.3  # of the response at lag 0, reached later on the other side
 _OPPOSING = 6.0  # in log odds. Where both accounts fit, that decides
 _AGREEING = 12.0  # beyond what the controller's extra terms gain by chance
+_STRONG = 0.05  # in log odds for each sample. An output that sums up the input's past can predict it that well
 _ROUNDING = 1e-5  # of the output's scale: smaller errors are the arithmetic's
 _NIL = 1e-3  # of the law's largest coefficient
 
@@ -107,7 +108,7 @@ class _Regressions:
             rows = np.vstack([level, terms[3, 0], *past, *regressors])
             return float((u - regress(rows, u) @ rows).var())
 
-        if not variance() > _FREE * u.var():
+        if not (variance() > _FREE * u.var() and robust_std(np.diff(u))):  # the output only times a staircase's steps
             return 0.0, np.inf, 0.0
         earlier = terms[0, 1:], terms[2, 1]
         full = variance(*earlier, terms[0, 0])
@@ -135,12 +136,13 @@ def loop_of(series: Series, u: Array, errors: Array, step: Array) -> Loop:
     law = regressions.law()
     if law.is_close and (law.is_exact or law.has_moves):  # no plant lets its input jump unanswered, and follows it else
         return Loop(1.0, True, law.has_moves)
-    if not (series.closed_loop or np.nanstd(errors) > _ROUNDING * series.output_scale):
+    if not series.closed_loop and 0 < robust_std(errors) < _ROUNDING * series.output_scale:
         return Loop(0.0)
     as_open, as_controlled, tie = regressions.deviances()
     is_lawful = as_controlled < _LAGS * np.log(len(u))  # by BIC
     opposes = (-np.sign(step[0]) * step).max() > _OPPOSED * abs(step[0])  # as a controller does, and hardly any plant
-    lead = (as_open - as_controlled) / 2 + (_OPPOSING if opposes else -_AGREEING)
-    as_controller = float(special.expit(lead)) if is_lawful and tie > _TIED else 0.0
+    lead = (as_open - as_controlled) / 2 + (_OPPOSING if opposes and tie > _TIED else -_AGREEING)
+    lead -= _STRONG * len(u) * (tie < _TIED)
+    as_controller = float(special.expit(lead)) if is_lawful else 0.0
     probability = 1.0 if series.closed_loop else max(_reaction(u, errors), as_controller)
     return Loop(probability, probability > 0.5 and bool(opposes or is_lawful or tie < _TIED))

@@ -14,19 +14,17 @@ from bayes_sysid.kernels import TC
 from bayes_sysid.lti.knots import spaced_knots
 from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.transfer import colours, terms
-from bayes_sysid.problems.transfer.colours import WHITE, Colour
+from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags
 from bayes_sysid.problems.transfer.structure import Naming, Structure
 from bayes_sysid.problems.transfer.trial import Trial
+from bayes_sysid.solvers import residuals
 from bayes_sysid.support import Offset
-
-type Flags = tuple[bool, ...]
 
 _KNOTS = 60  # for one input, and fewer for each of several
 _FEWEST_KNOTS = 24
 _BEYOND = 2  # lengths of the record that the response may last
 _LATE = 1 / 8  # of the record. A response with much of its area after that may never settle
 _MUCH = 0.05
-_RIVAL = 5.0  # in log evidence, within which another model may prefer other integrators
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +46,11 @@ class Pilot:
     @property
     def colour(self) -> Colour:
         return Colour.of(self.trial.problem.structure)
+
+    @property
+    def is_outrun(self) -> bool:
+        """Whether the plant rings between the knots, which leaves residuals that still follow the input."""
+        return residuals.follow(self.trial.innovations, self.trial.series.inputs)
 
     def on(self, series: Series, follow: bool = True) -> Pilot:
         return replace(self, series=series, trial=self.trial.on(series.summed(self.flags), follow))
@@ -71,23 +74,22 @@ class Pilot:
         trial = self.trial
         trials = [trial, *colours.drifting(trial)]
         if anyway or self.colour != WHITE or not colours.is_white(trial):
-            fits = colours.ranked(max(trials, key=colours.log_posterior))
+            fits = colours.ranked_on(max(trials, key=colours.log_posterior))
             colour = next(colour for colour in fits if colour != WHITE or not anyway)
             trials.append(colours.under(trial, colour, fits[colour]))
         return replace(self, trial=max(trials, key=colours.log_posterior))
 
     def integrating(self) -> list[Pilot]:
-        """With the plausible choices of integrators, the best first. One input after another is tried."""
+        """With the two best choices of integrators. One input after another is tried."""
         length = self.series.longest
         areas = np.abs(self.trial.impulse(length))
         is_slow = areas[:, int(_LATE * length) :].sum(axis=1) > _MUCH * areas.sum(axis=1)
         found = [self]
-        for index in np.flatnonzero(is_slow | self.flags):
+        for index in np.flatnonzero(is_slow | np.array(self.flags, bool)):
             best = found[0]
             flags = tuple(flag != bool(i == index) for i, flag in enumerate(best.flags))
             kept = {name: value for name, value in best.trial.values.items() if "reflection" in name or "noise" in name}
             trial = Trial.searched(best.trial.problem.changed(series=self.series.summed(flags)), [kept])
             found.append(replace(best, trial=trial, flags=flags))
             found.sort(key=lambda pilot: -colours.log_posterior(pilot.trial))
-        top = colours.log_posterior(found[0].trial)
-        return [pilot for pilot in found[:2] if not colours.log_posterior(pilot.trial) < top - _RIVAL]
+        return found[:2]

@@ -15,11 +15,11 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.lti.filters import filtered, shifted
 from bayes_sysid.lti.polynomials import monic, padded, radius, stabilised
 from bayes_sysid.problems.transfer import colours, misfit
-from bayes_sysid.problems.transfer.colours import WHITE, Colour
+from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags
 from bayes_sysid.problems.transfer.survey import inputs, wording
 from bayes_sysid.problems.transfer.survey.faults import Faults
 from bayes_sysid.problems.transfer.survey.feedback import Loop, loop_of
-from bayes_sysid.problems.transfer.survey.pilot import Flags, Pilot
+from bayes_sysid.problems.transfer.survey.pilot import Pilot
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers.transfer.starts import EquationErrors
 from bayes_sysid.support import Array, Note, Offset, progress_bar
@@ -31,7 +31,7 @@ _ROUNDS = 8  # in which events are added and dropped
 _SWEEPS = 3  # of expectation propagation between two climbs
 _PASSES = 4  # of those climbs, before the colour is chosen again
 _CLEAR = 3.0  # in log evidence, for a change of the inputs or of the levels
-_SHARED = 0.7  # of the pilot's error
+_RIVAL = 5.0  # in log evidence, within which another model may prefer other integrators
 _NEAR_ONE = 40  # in time constants over the record: a slower pole of the autoregression may be an integrator
 
 
@@ -44,6 +44,8 @@ class Scope(NamedTuple):
     integrators: bool = False
     outliers: bool = True  # or they are left to Student-t noise
     shifts: bool = True
+    sites: bool = True  # whether it can take readings with errors of their own
+    inputs: bool = True  # whether it can take other inputs for each output
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,17 +53,26 @@ class Survey:
     series: Series
     integrators: Sequence[Flags]  # the plausible choices, the best first
     pilot: Pilot | None = None
+    unlikely: Sequence[Flags] = ()  # unless the noise turns out to be a misfit
 
     @property
     def colour(self) -> Colour:
         return self.pilot.colour if self.pilot else WHITE
 
-    def under_misfit(self, error: float = np.inf) -> Survey:
-        """With the pilot's verdict on misfit, for a family that cannot afford its own. If the family's simulation
-        has a much smaller `error`, the misfit was only the pilot's, and this survey is returned."""
-        verdict = self.pilot and misfit.check(self.pilot.trial, Trial.searched)
-        is_shared = verdict and error > _SHARED * verdict.size
-        return replace(self, series=misfit.noted(self.series, verdict)) if verdict and is_shared else self
+    @property
+    def conceivable(self) -> list[Flags]:
+        return [*self.integrators, *self.unlikely]
+
+    def under_misfit(self) -> Survey | None:
+        """If the pilot finds one, for a family that cannot afford to look itself."""
+        if not (pilot := self.pilot) or self.series.findings.misfit:
+            return None
+        verdict = misfit.check(pilot.trial, Trial.searched, pilot.series, self.conceivable)
+        if verdict is None:
+            return None
+        found = verdict.series.findings
+        series = self.series.having(misfit=found.misfit, notes=[*self.series.findings.notes, found.notes[-1]])
+        return Survey(series, verdict.integrators, pilot)
 
 
 def survey(series: Series, scope: Scope) -> Survey:
@@ -81,7 +92,7 @@ def _survey(series: Series, scope: Scope) -> Survey:
     intervals = Intervals(series.y[series.observed], series.output_origin, series.name)
     if np.isfinite([intervals.lower, intervals.upper]).all(axis=0).sum() < _FEWEST / 3 or series.samples < _FEWEST:
         return Survey(series, plain)
-    faults = Faults.of(series, intervals, has_sites=len(series) <= SEARCHED)
+    faults = Faults.of(series, intervals, has_sites=scope.sites and len(series) <= SEARCHED)
     rows = busiest([faults.series], _BLOCK)
     part = faults.window(rows)
     errors, slowest, steps = _autoregression(part)
@@ -90,7 +101,7 @@ def _survey(series: Series, scope: Scope) -> Survey:
     chance = max((loop.probability for loop in loops), default=0.0)
     suspects = [i for i, loop in enumerate(loops) if loop.is_instant and scope.delays[i] is None]
     found = {"probabilities": {"feedback": chance}, "controlled": suspects}
-    cleaned = _denoised(series, loops)
+    cleaned = _denoised(series, loops) if scope.inputs else series
     may_part = scope.offset is True and len(series.spans) > 1
     signs = [intervals.notes, faults.spikes.any(), _has_outliers(errors), cleaned is not series, may_part]
     if not (scope.colour or any(signs) or (scope.integrators and slowest > 1 - _NEAR_ONE / len(part.raw))):
@@ -116,7 +127,11 @@ def _survey(series: Series, scope: Scope) -> Survey:
     whole = replace(faults.raw, findings=part.raw.findings)
     faults = replace(part, raw=whole) if len(series) == len(part.raw) else _in_blocks(pilot, replace(faults, raw=whole))
     final = _final(series, _within(faults, scope), pilot, intervals, notes)
-    return Survey(final, [choice.flags for choice in choices] if scope.integrators else plain, pilot)
+    if scope.colour and loops and not any(loop.is_excited for loop in loops):
+        return Survey(misfit.uninformative(final), plain, pilot)
+    flags = [choice.flags for choice in choices] if scope.integrators else plain
+    close = sum(not colours.log_posterior(each.trial) < colours.log_posterior(pilot.trial) - _RIVAL for each in choices)
+    return Survey(final, flags[:close], pilot, flags[close:])
 
 
 def _autoregression(faults: Faults) -> tuple[Array, float, Array]:
