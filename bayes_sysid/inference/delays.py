@@ -47,6 +47,7 @@ class DelayScan:
     prior: Array
     hints: Mapping[int, Sequence[int]]  # for each input whose delay is open, some that a quick regression suggests
     controlled: Sequence[int] = ()  # the inputs whose delay is at least 1
+    ceilings: Sequence[int] | None = None  # up to which delays are tried without a hint
     lines: Mapping[int, Mapping[int, float]] = field(default_factory=dict)
     """For each of those, the log posterior of the delays that its last sweep tried."""
 
@@ -63,11 +64,12 @@ class DelayScan:
         return scan
 
     def _line(self, index: int, score: Callable[[Delays], float], reach: Reach) -> dict[int, float]:
-        last = len(self.prior) - 1
         start = self.best[index]
+        blind = int(_BLIND * len(self.prior)) if self.ceilings is None else self.ceilings[index]
+        last = min(max(blind, start, *(hint + _GRID for hint in self.hints[index])), len(self.prior) - 1)
         pending = {start, start - 1, start + 1}
         if reach is Reach.WIDE:
-            pending |= {*self.hints[index], *(round(delay) - 1 for delay in np.geomspace(1, _BLIND * last + 1, _GRID))}
+            pending |= {*self.hints[index], *(round(delay) - 1 for delay in np.geomspace(1, blind + 1, _GRID))}
         elif reach is Reach.AROUND:
             pending |= {0, start // 2, 2 * start + 4}
         line: dict[int, float] = {}
@@ -84,8 +86,8 @@ class DelayScan:
         entries = [_Entry(self.best, 0.0, 0.0)]
         for index, line in self.lines.items():
             tried = np.array(sorted(line))
-            nearest = np.abs(np.arange(len(self.prior))[:, None] - tried).argmin(axis=1)
-            cells = np.log(np.bincount(nearest, self.prior))
+            reached = self.prior[: 2 * tried[-1] + 2]
+            cells = np.log(np.bincount(np.abs(np.arange(len(reached))[:, None] - tried).argmin(axis=1), reached))
             fits = np.array([line[delay] for delay in tried]) - np.log(self.prior[tried])
             fits -= fits[tried == self.best[index]]
             entries = [

@@ -28,9 +28,8 @@ def on_fit(
     `heavy` says whether the noise model allows for outliers. `richer` is how to enrich it, if it has any colour.
     """
     part = series.excerpt
-    errors = errors if errors is None or part.added is None else np.where(part.added > 0, np.nan, errors)
-    errors = None if errors is None or np.isnan(errors).all() else errors
-    found = () if errors is None or series.findings.misfit else _on_residuals(part, errors, delays, heavy, richer)
+    is_testable = not (series.findings.misfit or series.findings.inexact or series.added is not None)
+    found = _on_residuals(part, errors, delays, heavy, richer) if errors is not None and is_testable else ()
     return [
         *series.findings.notes,
         *_on_delays(part, delays, is_open),
@@ -43,6 +42,7 @@ def on_fit(
 def _on_residuals(series: Series, errors: Array, delays: Sequence[int], heavy: bool, richer: str) -> Iterator[Note]:
     name = series.name
     is_surveyed = "feedback" in series.findings.probabilities
+    is_controlled = series.findings.probabilities.get("feedback", 0.0) > 0.5  # so errors move the input at once
     if not heavy and residuals.outlying(errors) > _DOMINANT:
         text = f"A few samples of {name!r} lie far from the model and dominate the fit."
         yield Note("outliers", text, "Leave noise and method out, or use noise=bs.noise.StudentT().")
@@ -66,7 +66,7 @@ def _on_residuals(series: Series, errors: Array, delays: Sequence[int], heavy: b
             text = f"The residuals of {name!r} follow {source!r} {lag} samples later, which this model does not reach."
             remedy = f"If that is its dead time, give nk={lag} or a little less. If it is an echo, raise nb."
             yield Note("late_response", text, remedy)
-        elif not is_coloured and (test := tests.past(_NEAR)).exceeds():
+        elif not is_coloured and (test := tests.past(_NEAR, is_controlled)).exceeds():
             text = f"The residuals of {name!r} still follow {source!r}, so part of the response is missed."
             caveat = residuals.UNLESS_CONTROLLED if test.is_instant else ""
             remedy = "Raise the orders, try another delay, or use bs.identify(data)."
@@ -108,7 +108,11 @@ def on_settling(system: Ensemble, series: Series) -> list[Note]:
     """For the one system of `system`, a response that outlasts the record."""
     radius = float(system.radius()[0])
     length = min(series.longest, limits.RESPONSE_LENGTH)
-    if not len(series.inputs) or (system.reach() < length and radius < 1e-3 ** (1 / length)):
+    if (
+        not len(series.inputs)
+        or system.integrates().all()
+        or (system.reach() < length and radius < 1e-3 ** (1 / length))
+    ):
         return []
     if radius > 1 + 3 / length:  # it grows twentyfold over the record, which no estimated integrator does
         text = f"The model of {series.name!r} is unstable: its gain and its step response describe no steady state."

@@ -89,13 +89,13 @@ class InputTests:
     def _white(self) -> Array:
         return prewhitened(self._u)
 
-    def past(self, lags: int = 20) -> Correlation:
+    def past(self, lags: int = 20, is_controlled: bool = False) -> Correlation:
         """Large where the model has missed part of the response.
 
         Where there is a sign of feedback it starts at lag 1: a controller that acts within the sample leaves a
         correlation at lag 0, even with the true model.
         """
-        return _correlation(self._residuals, self._white, int(self.feedback.p_value < 0.01), lags)
+        return _correlation(self._residuals, self._white, int(is_controlled or self.feedback.p_value < 0.01), lags)
 
     def strongest_lag(self) -> int | None:
         """Up to half the record, where the residuals follow the input most, if that is far beyond chance."""

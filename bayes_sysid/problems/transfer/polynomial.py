@@ -36,6 +36,7 @@ _KERNEL_ORDER = 30  # of an open order that a kernel regularises
 _PILOT_ORDER = 10  # of the regression that tells A's gain
 _FEW_STARTS = 2  # where a neighbouring optimum is known
 _LUCK = 2  # standard deviations of the χ² that a free past takes up; else a long delay can win by chance alone
+_LATER = 8  # samples, by which a sharp start may lie beyond twice the pilot's delay
 _DELAYS = 8  # that are integrated
 
 
@@ -124,6 +125,10 @@ class PolynomialFamily(TransferFamily):
             return -found.deviance / 2
 
         scan: DelayScan = scan_delays([series], self.nk)
+        if likely := series.findings.delays:  # a far longer one could win only by freeing the samples that it skips
+            ceilings = [2 * delay + _LATER for delay in likely]
+            hints = {index: [d for d in own if d <= ceilings[index]] for index, own in scan.hints.items()}
+            scan = replace(scan, hints=hints, ceilings=ceilings)
         if self._has_open_order:
             scan = scan.swept(score, Reach.WIDE)
             at = cache(lambda order: self._optimum(series, scan.best, order, [], STARTS))

@@ -25,6 +25,7 @@ _FAINTEST = 0.01  # of the output's scale. A smaller event harms nothing, and ma
 _MOST_OUTLIERS = 0.2  # of the samples
 _SHADOW = 3  # samples to either side that an event makes look odd too
 _SHIFT_ODDS = 0.1  # that a record has one more change of load
+_DOUBT = 20.0  # in log odds, where all readings are intervals: their stand-ins hold only near the present fit
 _NOMINEES = 6  # times of a change of load that each clue puts up
 _WINDOW = 8  # innovations over which a small change of load shows
 _OBVIOUS = 8.0  # robust standard deviations from the neighbours' median
@@ -144,6 +145,7 @@ class Faults:
         fresh[np.count_nonzero(self.outliers) > _MOST_OUTLIERS * raw.samples] = -np.inf
         shifts = self.shifts
         time, odds = _likeliest_shift(trial) if len(shifts) < MOST_SHIFTS else (0, -np.inf)
+        odds -= _DOUBT * self.intervals.mean()
         near = slice(max(time - _SHADOW, 0), time + _SHADOW + 1)
         if odds > max(fresh[near].max(), 0):
             shifts += (time,)
