@@ -78,6 +78,7 @@ def _add_reading(parser: argparse.ArgumentParser, inputs: str, outputs: str, req
     add("--time", **columns, help="the time stamps, or a date and a time-of-day column")
     add("--dt", type=_period, help="the time between samples, if there is no time column")
     add("--u-before", nargs="+", type=float, metavar="LEVEL", help="the input under which the plant had settled")
+    add("--closed-loop", action=argparse.BooleanOptionalAction, help="whether the inputs were under feedback")
     add("--resample", type=_period, metavar="DT", help="thin the record to this longer sampling period")
     add = parser.add_argument_group("reading, if a message asks for it").add_argument
     add("--sheet", type=_key, help="the sheet of a workbook")
@@ -102,7 +103,9 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     add("--order", type=int, metavar="N", help="number of states (ss)")
     add("--kernel", metavar="NAME", help="the prior on B: TC, DC, SS, DI, Oscillating, ..., or a sum such as TC+DC")
     noises = ["white", "student-t", "arma", "arma-t", "drift"]
-    add("--noise", choices=noises, help="white by default; arma has --nd 2 --nc 1, and arma-t heavy tails too")
+    add(
+        "--noise", choices=noises, help="found from the data by default; arma has --nd 2 --nc 1, arma-t heavy tails too"
+    )
     add("--no-offset", action="store_true", help="the output is zero under zero input")
     methods = ["bayes", "nuts", "evidence", "cv", "pem", "iv"]
     add("--method", choices=methods, help="bayes, the default, integrates the hyperparameters out; nuts samples them")

@@ -19,7 +19,8 @@ _REMEDIES = {
     "delay_limit": "Give it as --nk, or use --resample.",
     "divergences": "Sample again with --target-accept 0.99, or lower the orders.",
     "double_steps": "If so, give that period as --dt in place of --time. If samples were dropped, add their rows.",
-    "feedback": "Model the noise and rule out lag 0, as in --model armax --na 2 --nb 2 --nc 2 --nk 1.",
+    "feedback": "Use --model oe or --model auto, without --noise and --method, which allow for it.",
+    "lag_zero": "If there was no feedback, give --no-closed-loop.",
     "late_response": "If that is its dead time, give it or a little less as --nk. If it is an echo, raise --nb.",
     "long_delay": "Give --u-before, or use --resample.",
     "long_hole": "Fill in what was applied, or split the file there and give the parts as several files.",
@@ -33,8 +34,8 @@ _REMEDIES = {
     "not_a_posterior": "Give a file that --save wrote.",
     "not_converged": "Lower the orders.",
     "not_text": "Save it as CSV, xlsx, Parquet or .mat; or, for UTF-16 without its mark, pass --encoding utf-16-le.",
-    "outliers": "Discount them with --noise student-t.",
-    "rough": "Check them with --method nuts on that model, or lower its orders.",
+    "outliers": "Leave --noise and --method out, or use --noise student-t.",
+    "rough": "Give the delay, lower the orders, or check a model of given orders with --method nuts.",
     "single_time": "Choose the time column, or give --dt in place of --time.",
     "step_at_start": "--u-before overrules that.",
     "too_short_to_thin": "Give --resample a shorter period.",
@@ -43,7 +44,6 @@ _REMEDIES = {
     "uneven_stamps": "If only the stamps are wrong, give --dt in place of --time.",
     "unknown_kernel": "Give one of them.",
     "unreadable_time": "Correct it, or give its form as in --time-format '%d.%m.%Y %H:%M:%S'.",
-    "unsettled": "Log for longer. If the plant integrates, the early step response still holds.",
 }
 
 

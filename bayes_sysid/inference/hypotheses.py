@@ -13,7 +13,7 @@ from bayes_sysid.inference.importance import NEGLIGIBLE, log_sum, normalised
 from bayes_sysid.inference.peaks import ROUGH, Peak, climb, find_peaks, rough_peak
 from bayes_sysid.inference.problem import Alternative, Problem, Space, Weights
 from bayes_sysid.inference.reweighting import Fit, Reweighting
-from bayes_sysid.support import Array, Values
+from bayes_sysid.support import Array, Note, Values
 
 
 class Located(NamedTuple):
@@ -28,6 +28,7 @@ class Hypotheses:
     tails: Reweighting | None = None
     is_screened: bool = False  # whether every alternative is known to be plausible
     log_prior: float = 0.0  # of what they all take for granted
+    taken: Sequence[Note] = ()  # what that is, where it was the likeliest of several kinds
 
     def refuse_linked(self) -> None:
         self.alternatives[0].problem.refuse_linked()

@@ -34,8 +34,7 @@ class NUTS(Method):
         from bayes_sysid.inference.pymc import nuts  # slow to import, and the data may have been refused
 
         trace = nuts.run(integrals, **asdict(self))
-        info = FitInfo(
-            "nuts", diagnostics=trace.diagnostics, settings=asdict(self), notes=trace.notes, chains=self.chains
-        )
+        notes = [*(note for integral in integrals for note in integral.hypotheses.taken), *trace.notes]
+        info = FitInfo("nuts", diagnostics=trace.diagnostics, settings=asdict(self), notes=notes, chains=self.chains)
         contents = from_integrals(experiments, info, integrals, trace.drawn)
         return replace(contents, sample_stats=trace.stats, draws=self.draws * self.chains)

@@ -14,7 +14,7 @@ from bayes_sysid.data.record import Experiments, as_experiments
 from bayes_sysid.methods import NUTS, Method, MethodName, as_method, working
 from bayes_sysid.problems.family import Family
 from bayes_sysid.result import Posterior, announced
-from bayes_sysid.support import Offset, pm
+from bayes_sysid.support import ModelWarning, Offset, pm, warn
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -155,4 +155,8 @@ class Model(ABC):
         family.check_continuous()
         with working("Declaring the model"):
             groups = [family.weigh(group, mix=False) for group in family.groups(experiments)]
-            return declare(groups, scored_outputs(experiments), name, marginalize)
+            model = declare(groups, scored_outputs(experiments), name, marginalize)
+        for group in groups:
+            for note in (*group.taken, *(n for own in group.alternatives[0].problem.findings for n in own.notes)):
+                warn(note, ModelWarning)
+        return model

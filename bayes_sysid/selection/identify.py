@@ -50,7 +50,7 @@ def identify(data: Experiments, offset: Offset = True, progressbar: bool = True)
     >>> round(float(post.gain().median), 1), int(post.delay.idxmax())
     (0.5, 2)
     >>> sorted(post.candidates.query("order == 2 and weight > 0.05")["description"])
-    ['Modes(count=1, nk=2, noise=White())', 'OE(nb=2, nf=2, nk=2)']
+    ['Modes(count=1, nk=2, noise=White())', 'OE(nb=2, nf=2, nk=2, noise=White())']
     """
     experiments = as_experiments(data)
     groups = Modes(offset=offset).family(len(experiments[0].input_names)).groups(experiments)

@@ -170,5 +170,5 @@ def test_a_slow_disturbance_is_not_taken_for_a_slow_response():
         u = signal.lfilter([0.3], [1, -0.9], rng.normal(size=500))
         y = signal.lfilter([0, 0.4], [1, -0.6], u) + signal.lfilter([0.05], [1, -0.97], rng.normal(size=500))
         with pytest.warns(bs.ModelWarning, match="far from white"):
-            post = bs.FIR(nk=1).fit(bs.Data(u=u[200:], y=y[200:]))
+            post = bs.FIR(nk=1, noise=White()).fit(bs.Data(u=u[200:], y=y[200:]))
         assert float(post.gain().median) == pytest.approx(1, abs=0.35) and float(post.gain().std) < 0.2

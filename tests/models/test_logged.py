@@ -61,7 +61,7 @@ def test_coarse_readings_are_not_taken_for_outliers():
 def test_a_quiet_staircase_is_not_a_record_without_noise(fit):
     u, truth = np.r_[np.zeros(10), np.ones(90)], np.cumsum(impulse(80, [0, 0, 0.304], [1, -0.9]))
     post = fit(bs.Data(u=u, y=np.round(20 + signal.lfilter([0, 0, 0.304], [1, -0.9], u), 1), u_before=0))
-    assert float(post.idata.posterior["noise_std"].min()) >= 0.0288
+    assert float(post.gain().std) > 0.005 and "rounded" in [note.kind for note in post.notes]
     assert inside(post.step(80), truth, 0.95)[2:40].mean() > 0.8
 
 
@@ -129,7 +129,7 @@ def test_the_remedy_for_feedback_draws_no_complaint():
 
 def test_identify_does_not_take_the_controller_for_the_plant():
     post = bs.identify(controlled(), progressbar=False)
-    assert int(post.delay.idxmax()) == 1 and inside(post.gain(), 2, 0.95) and "Lag 0 is ruled out" in post.notes[0]
+    assert int(post.delay.idxmax()) == 1 and inside(post.gain(), 2, 0.95) and post.notes[0].kind == "lag_zero"
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -178,22 +178,22 @@ def collinear():
 @pytest.mark.parametrize(
     ("model", "data", "kind", "words"),
     [
-        (bs.FIR(nk=1), closed_loop(), "feedback", "feedback.*bs.ARMAX"),
-        (bs.ARX(na=2, nb=2), controlled(), "feedback", "feedback.*rule out lag 0"),
+        (bs.FIR(nk=1, noise=White()), closed_loop(), "feedback", "feedback.*bs.OE"),
+        (bs.ARX(na=2, nb=2, noise=White()), controlled(), "feedback", "feedback.*bs.identify"),
         (bs.OE(nb=1, nf=1, nk=1), one_sine(), "single_sine", "is one sine"),
         (
-            bs.ARX(na=2, nb=2),
+            bs.ARX(na=2, nb=2, nk=1),
             running(0, samples=300, b=[0] * 90 + [1], f=[1, -0.3]),
             "late_response",
             "90 samples later",
         ),
-        (bs.FIR(), running(0, b=[0] * 55 + B), "delay_limit", "end of the range"),
-        (bs.FIR(nk=1), running(0, d=[1, -0.9]), "coloured", "far from white.*noise=bs.noise.ARMA"),
+        (bs.FIR(), running(0, samples=1200, b=[0] * 502 + B), "delay_limit", "end of the range"),
+        (bs.FIR(nk=1, noise=White()), running(0, d=[1, -0.9]), "coloured", "far from white.*noise=bs.noise.ARMA"),
         (bs.FIR(nb=10, nk=1), running(0, f=[1, -0.9]), "truncated", "cut short.*nb"),
-        (bs.FIR(nk=1), integrating(), "unsettled", "has not died out.*integrates"),
-        (bs.OE(nb=2, nf=1, nk=1), integrating(), "unsettled", "has not died out.*integrates"),
+        (bs.FIR(nk=1, noise=White()), integrating(), "unsettled", "has not died out"),
+        (bs.OE(nb=2, nf=1, nk=1, noise=White()), integrating(), "unsettled", "has not died out"),
         (bs.FIR(nb=20, nk=1), collinear(), "collinear", "move together"),
-        (bs.OE(nb=2, nf=2, nk=1), outliers(0), "outliers", "StudentT"),
+        (bs.OE(nb=2, nf=2, nk=1, noise=White()), outliers(0), "outliers", "StudentT"),
     ],
 )
 def test_contradictions_are_reported(model, data, kind, words):

@@ -42,7 +42,7 @@ def test_a_rich_given_noise_is_found_as_oe_finds_it():
 
 
 def test_chains_that_disagree_are_reported(monkeypatch):
-    monkeypatch.setattr("bayes_sysid.problems.modal.integral._R_HAT", 0.9)
+    monkeypatch.setattr("bayes_sysid.inference.tempering.R_HAT", 0.9)
     with pytest.warns(bs.ModelWarning, match="chains disagree"):
         assert [note.kind for note in ONE_MODE.fit(SHORT).notes] == ["rough"]
 

@@ -22,7 +22,7 @@ def test_delay_colour_and_outliers_at_once(messy):
     post, truth = bs.identify(messy), impulse(40, [0] * 7 + B)
     best = post.candidates.iloc[0]
     assert np.linalg.norm(post.impulse(40).mean - truth) < 0.04 * np.linalg.norm(truth)
-    assert best["model"].nk == 8 and "ARMA" in best["description"] and "StudentT" in best["description"]
+    assert best["model"].nk == 8 and "ARMA" in best["description"] and post.probability("outliers") == 1
     assert post.candidates["weight"].sum() == pytest.approx(1)
     assert float(best["model"].fit(messy).gain().median) == pytest.approx(GAIN, rel=0.05)
     with pytest.raises(AttributeError, match="no coefficients"):

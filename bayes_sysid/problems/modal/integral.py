@@ -24,6 +24,7 @@ from bayes_sysid.problems import advice
 from bayes_sysid.problems.modal import sections
 from bayes_sysid.problems.modal.chains import Choices, ModalChains
 from bayes_sysid.problems.modal.fixed import ModalProblem, Pairs, values_of
+from bayes_sysid.problems.transfer.kinds import taken
 from bayes_sysid.problems.transfer.structure import Naming, Structure, input_suffix
 from bayes_sysid.solvers.modal.likelihood import FLOOR, State
 from bayes_sysid.support import Array, Note, Offset, Values
@@ -203,7 +204,8 @@ class ModalIntegral(Integral):
                 guesses = [values for key, values in self._guesses if key == (pairs, delays)]
                 problem = problem.reweighted(self.tails.gaussian) if self.tails else problem
                 found.append(Alternative(problem, float(log_prior), guesses))
-        return Hypotheses(found, self.tails, is_screened=True, log_prior=self._runs[0].log_prior)
+        notes = taken(found[0].problem) if self._runs[0].noise is None else []  # type: ignore[arg-type]
+        return Hypotheses(found, self.tails, is_screened=True, log_prior=self._runs[0].log_prior, taken=notes)
 
     def points(self, count: int) -> list[Point]:
         every = [Point(own.problem, values) for own in self.hypotheses.alternatives for values in own.guesses]

@@ -13,7 +13,7 @@ from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.survey.survey import Survey
 from bayes_sysid.problems.transfer.trial import Trial
-from bayes_sysid.support import Values
+from bayes_sysid.support import Note, Values
 
 LONG = 5000  # samples, past which one kind is clear, and each costs too much to try
 _WORTH_A_CLIMB = 4.0  # in log evidence on the disturbances, behind the best colour
@@ -71,7 +71,16 @@ def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
     trials.sort(key=lambda trial: -colours.log_posterior(trial))
     if verdict := misfit.check(trials[0], family.rival, series, survey.conceivable):
         return _widened(family, *verdict)
-    return _mixed(found, first, trials if mix else trials[:1], family.guesses)
+    return replace(_mixed(found, first, trials if mix else trials[:1], family.guesses), taken=taken(trials[0].problem))
+
+
+def taken(problem: TransferProblem) -> list[Note]:
+    """For PyMC, which cannot sum over kinds."""
+    structure = problem.structure
+    colour = Colour(structure.nd, structure.nc, problem.colour.integrated)
+    parts = [f"noise={colour.noise!r}"] * (colour != WHITE) + ["an integrator"] * bool(problem.series.sums)
+    text = f"For {problem.series.name!r}, PyMC takes the likeliest kind of plant and noise: {' and '.join(parts)}."
+    return [Note("likeliest_kind", text)] if parts else []
 
 
 def _widened(family: Open, series: Series, choices: Sequence[Flags]) -> Hypotheses:

@@ -41,9 +41,9 @@ def test_log_density_is_the_closed_form():
 
 def test_the_delay_is_summed_out():
     data, kernel = record(samples=40, std=3.0), TC(2.0, 0.7)
-    model = bs.FIR(nb=10, kernel=kernel, offset=False).to_pymc(data)
-    prior = 1 / np.arange(1, 12) / (1 / np.arange(1, 12)).sum()
-    terms = [dense_posterior(lagged(data.u, 10, nk), data.y, kernel.matrix(10), 9 * np.eye(40))[2] for nk in range(11)]
+    model = bs.FIR(nb=10, kernel=kernel, noise=bs.noise.White(), offset=False).to_pymc(data)
+    prior = 1 / np.arange(1, 32) / (1 / np.arange(1, 32)).sum()
+    terms = [dense_posterior(lagged(data.u, 10, nk), data.y, kernel.matrix(10), 9 * np.eye(40))[2] for nk in range(31)]
     assert data_logp(model, noise_std_log__=np.log(3)) == pytest.approx(special.logsumexp(terms, b=prior), abs=0.02)
 
 

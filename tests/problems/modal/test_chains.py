@@ -9,6 +9,7 @@ from statsmodels.tsa.arima_process import arma_acovf
 import bayes_sysid as bs
 from bayes_sysid import priors
 from bayes_sysid.inference import tempering
+from bayes_sysid.inference.integral import Mixture
 from bayes_sysid.inference.problem import Space
 from bayes_sysid.noise import ARMA, Drift, White
 from bayes_sysid.problems.modal import sections
@@ -24,7 +25,7 @@ PAIR = special.expit(2.0) * np.exp(1j * np.pi * special.expit(-1.0))
 STATE = State(
     np.array([(1, 0, 1.0, 0, 0.3, 0), (0, 0, 0, 0, 0, 0), (2, 0, 2.0, -1.0, -0.5, 0)], MODE),
     np.array([(3, 0.2, -1.0)], INPUT),
-    np.array([(-1.0, 0.5, 1, 1, 0)], NOISE),
+    np.array([(-1.0, 0.5, 1, 1, 0, 0, 0, 0)], NOISE),
     np.array([-1.5]),
     np.array([0.8]),
 )
@@ -54,7 +55,7 @@ def test_the_likelihood_against_the_dense_formula():
 
 def test_a_mode_is_driven_by_the_past_of_a_sine():
     chains = chains_of(bs.Data(u=SINE[300:], y=record(samples=100).y), offset=False)
-    state = STATE._replace(noise=np.array([(0, -30.0, 0, 0, 0)], NOISE))
+    state = STATE._replace(noise=np.array([(0, -30.0, 0, 0, 0, 0, 0, 0)], NOISE))
     expected = signal.lfilter([0, 0, 0, 1], [1, -PAIR], SINE / chains.series.input_scale)[300:]
     rows = likelihood.prepare(chains.record, state).rows
     np.testing.assert_allclose(rows[8:10], [expected.real, expected.imag], atol=1e-5)
@@ -97,7 +98,7 @@ def test_pymc_declares_the_same_prior_on_the_poles():
 
 def without_data(steps, **options):
     chains, rng = chains_of(record(samples=20), **options), np.random.default_rng(0)
-    chains.record = chains.record._replace(scored=np.zeros(20, bool))
+    chains.record = chains.record._replace(scored=np.zeros(20, bool), samples=0)
     return chains, chains.advance(chains.draw(rng), 1.0, steps, rng, keep=20_000).kept
 
 
@@ -110,6 +111,8 @@ def test_without_data_the_chain_draws_its_prior():
     np.testing.assert_allclose(np.bincount(kept.inputs["delay"][:, 0]) / 20_000, chains.beliefs.delays[0], atol=0.025)
     white = [np.mean(kept.noise[order] == 0) for order in ("nd", "nc")]
     np.testing.assert_allclose(white, [1 / 1.6496, 1 / 1.56], atol=0.03)
+    assert kept.noise["integrated"].mean() == pytest.approx(0.2, abs=0.02)
+    assert kept.c[kept.noise["nc"][:, 0] > 0, 0].std() == pytest.approx(3, rel=0.05)
 
 
 def test_what_is_given_stays_and_a_users_prior_on_the_noise_is_drawn():
@@ -124,5 +127,11 @@ def test_what_is_given_stays_and_a_users_prior_on_the_noise_is_drawn():
 def test_the_evidence_against_plain_monte_carlo():
     chains, rng = chains_of(record(samples=16, std=1.5), offset=False), np.random.default_rng(0)
     logs = [log_likelihood(chains, chains.draw(rng)) for _ in range(20_000)]
-    found = tempering.collect(chains, tempering.anneal(chains), 2000).log_evidence
-    assert found == pytest.approx(special.logsumexp(logs) - np.log(20_000), abs=1.0)
+    found = tempering.collect(chains, tempering.anneal(chains), 2000).evidence
+    assert found.error < 0.5 and found.log == pytest.approx(special.logsumexp(logs) - np.log(20_000), abs=0.5)
+
+
+def test_the_evidence_of_a_sharp_posterior_against_importance_sampling():
+    family, series = series_of(bs.Modes(count=1, nk=1, noise=White(), offset=False), record(samples=200, std=0.1))
+    integral = family.integrate(series)
+    assert integral.log_evidence == pytest.approx(Mixture.integrated(integral.hypotheses).log_evidence, abs=0.3)

@@ -1,0 +1,136 @@
+"""Default settings on the records of a running plant."""
+
+from functools import partial
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import signal
+
+import bayes_sysid as bs
+from bayes_sysid.noise import White
+from tests import factory
+from tests.conditions import assert_nominal
+from tests.factory import CONDITIONS, GAIN, LAGS, LEVEL, NUMERATOR, SLOPE, logged, signals
+from tests.plants import impulse, inside
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
+
+OE = bs.OE(nb=1, nf=2, nk=3)
+SLOW = partial(pytest.param, marks=pytest.mark.coverage)
+FITS = [
+    pytest.param(OE.fit, id="OE"),
+    SLOW(bs.FIR().fit, id="FIR"),
+    SLOW(partial(bs.identify, progressbar=False), id="identify"),
+]
+FEATURES = {"coloured": ["coloured"], "drift": ["coloured", "drifting"], "load change": ["drifting"]}
+FEATURES |= {"spikes": ["coloured", "outliers"], "loop": ["coloured", "feedback"], "white": [], "clipped": []}
+
+
+def assert_gain(post, truth=GAIN, within=0.15):
+    assert inside(post.gain(), truth, 0.995) and float(post.gain().median) == pytest.approx(truth, rel=within)
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_the_gain_and_what_was_found(condition, fit):
+    assert_gain(post := fit(logged(*CONDITIONS[condition](0))))
+    if condition in FEATURES:
+        names = "coloured", "drifting", "outliers", "feedback", "integrating"
+        assert [name for name in names if post.probability(name) > 0.5] == FEATURES[condition]
+
+
+@pytest.mark.coverage
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_the_step_band_holds(condition):
+    truth = np.cumsum(impulse(40, NUMERATOR, LAGS))
+    posts = (OE.fit(logged(*CONDITIONS[condition](seed))) for seed in range(16))
+    assert_nominal([inside(post.step(40), truth, 0.9)[3:].mean() for post in posts])
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_an_integrator_has_a_slope_and_simulates_its_record(fit):
+    data = logged(*signals(0, plant=LEVEL, std=0.03, colour=([1, -0.8], [1, -1])), dt=2.0)
+    post = fit(bs.Data(u=data.u, y=data.y + 0.01 * np.arange(400), dt=2.0))  # it does not balance where it starts
+    assert post.probability("integrating") > 0.95 and post.validate(post.data).simulation_fit > 85
+    assert_gain(post, SLOPE / 2.0, 0.05)
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_experiments_at_different_levels(fit):
+    runs = [logged(u + 3 * k, y + 5.0 * (k == 1)) for k in range(3) for u, y in [signals(k, 150)]]
+    assert_gain(post := fit(runs), within=0.05)
+    assert "own_levels" in [note.kind for note in post.notes]
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_a_loop_that_nothing_excites_gets_a_wide_band_and_a_note(fit):
+    post = fit(logged(*factory.loop(0, 2.0, np.inf, moves=0)))
+    [note] = (note for note in post.notes if note.kind == "unexcited_loop")
+    assert inside(post.gain(), GAIN, 0.9) and inside(post.gain(), -GAIN, 0.9) and "set point" in note.remedy
+
+
+@pytest.mark.parametrize("model", [bs.FIR(), bs.OE(nb=1, nf=2)], ids=repr)
+def test_a_dead_time_of_nearly_half_the_record(model):
+    post = model.fit(logged(*signals(0, 240, plant=(np.r_[np.zeros(100), NUMERATOR], LAGS))))
+    assert float(post.delay.sel(nk=slice(100, 106)).sum()) > 0.9 and inside(post.gain(), GAIN, 0.99)
+
+
+@pytest.mark.coverage
+@pytest.mark.parametrize("model", [bs.FIR(), bs.OE(nb=3, nf=2)], ids=repr)
+def test_a_misfit_does_not_ruin_the_simulation(model):
+    parts = [bs.Data(u=u, y=y).split(0.7) for u, y in map(factory.draining, range(4))]
+    plain = bs.OE(nb=3, nf=2, noise=White())
+    own, textbook = (
+        np.mean([m.fit(train).validate(test).simulation_fit for train, test in parts]) for m in (model, plain)
+    )
+    assert own > textbook - 5
+
+
+@pytest.mark.coverage
+def test_a_faint_slow_tail_is_in_the_gains_band():
+    held = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        u = np.repeat(rng.choice([-1.0, 1.0], 90), 4)
+        y = signal.lfilter([0, 0.6], [1, -0.4], u) + signal.lfilter([0, 0.003], [1, -0.985], u)
+        held.append(inside(bs.FIR().fit(logged(u, y + 0.06 * rng.normal(size=360))).gain(), 1.2, 0.95))
+    assert sum(held) >= 9
+
+
+@pytest.mark.parametrize("model", [bs.ARMAX(na=2, nb=1, nc=2, nk=3), bs.StateSpace(order=2, nk=3)], ids=repr)
+def test_families_with_their_own_noise_see_a_clipped_sensor_too(model):
+    assert_gain(post := model.fit(logged(*CONDITIONS["clipped"](0))), within=0.05)
+    assert post.idata.log_likelihood["y"].values.shape[-1] == 400
+
+
+@pytest.mark.parametrize("method", ["pem", "evidence"])
+def test_white_noise_and_the_textbook_methods_take_the_record_as_it_stands(method):
+    data, model = logged(*CONDITIONS["clipped"](0)), bs.FIR(nb=40, nk=3)
+    open_noise, white = (each.fit(data, method) for each in (model, model.replace(noise=White())))
+    np.testing.assert_array_equal(open_noise.impulse(43).mean, white.impulse(43).mean)
+    assert float(model.replace(noise=White()).fit(data).gain().interval(0.99)[1]) < GAIN
+
+
+def test_the_evidence_of_an_open_noise_is_that_of_its_kinds_under_their_prior():
+    data = logged(*signals(0))
+    assert OE.fit(data).log_evidence - OE.replace(noise=White()).fit(data).log_evidence == pytest.approx(-1.17, abs=0.3)
+
+
+def test_clipped_readings_do_not_compare_by_evidence_with_exact_ones():
+    data = logged(*CONDITIONS["clipped"](0))
+    with pytest.raises(ValueError, match="clipped"):
+        bs.compare({"open": OE.fit(data), "white": OE.replace(noise=White()).fit(data)})
+
+
+def test_findings_survive_saving(tmp_path):
+    u, y = factory.loop(0)
+    post = OE.fit(logged(u, y + 2.0 * (np.arange(400) == 99), closed_loop=True))
+    loaded = bs.load(post.save(tmp_path / "loop.nc"))
+    assert loaded.data.closed_loop and loaded.probability("feedback") == 1 and list(loaded.outliers["sample"]) == [99]
+
+
+def test_pymc_takes_the_likeliest_kind_and_says_so():
+    with pytest.warns(bs.ModelWarning, match=r"takes the likeliest.*ARMA"):
+        model = OE.to_pymc(logged(*CONDITIONS["spikes"](0)))
+    assert "D_reflection" in model and np.isfinite(pm.draw(model["y"], random_seed=0)).shape == (400,)
