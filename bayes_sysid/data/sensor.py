@@ -92,7 +92,7 @@ class Intervals:
             arrivals = np.flatnonzero(at_limit[1:] & ~at_limit[:-1])  # a record may well open at rest
             if not arrivals.size or at_limit[arrivals[0] :].sum() < _PILE:
                 continue
-            values, counts = np.unique(sign * readings, return_counts=True)
+            values, counts = np.unique(np.round((sign * readings - limit) / self._tiny), return_counts=True)
             lingers = readings[arrivals] == readings[np.maximum(arrivals - _ABRUPT, 0)]
             is_abrupt = lingers.mean() < 0.5 and np.median(limit - sign * readings[arrivals]) > self._tiny
             if len(values) >= _LEVELS and counts[-1] >= _PILE * counts[-2] and is_abrupt:

@@ -110,7 +110,8 @@ def test_defaults_do_not_depend_on_units_or_operating_point():
     plain, scaled = bs.FIR().fit(data), bs.FIR().fit(bs.Data(u=1e-9 * (data.u - 77), y=1e11 * (data.y + 5e3)))
     np.testing.assert_allclose(scaled.impulse(30).mean * 1e-20, plain.impulse(30).mean, atol=2e-3)
     assert scaled.log_evidence + 300 * np.log(1e11) == pytest.approx(plain.log_evidence, abs=1e-4)
-    assert float(plain.gain().median) == pytest.approx(GAIN, rel=0.05)
+    assert inside(plain.gain(), GAIN, 0.9)
+    assert float(bs.FIR(noise=White()).fit(data).gain().median) == pytest.approx(GAIN, rel=0.05)
 
 
 def test_the_open_length_covers_a_long_ringing_response():

@@ -121,7 +121,7 @@ def test_the_rows_of_the_modes_hand_over_modes_with_their_own_evidence():
     best = rows.iloc[0]
     again = best["model"].fit(TRAIN)
     assert (best["model"].count, best["model"].nk) == (1, 2) and inside(again.gain(), 0.5, 0.99)
-    assert again.log_evidence == pytest.approx(best["log_evidence"], abs=post.diagnostics["evidence_error"])
+    assert again.log_evidence == pytest.approx(best["log_evidence"], abs=0.3)  # two chains' errors
     assert repr(post.model) == "identify"
 
 

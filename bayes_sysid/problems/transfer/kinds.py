@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 from bayes_sysid import priors
 from bayes_sysid.data.series import Series
@@ -34,6 +34,16 @@ class Open(Protocol):
     def rival(self, problem: TransferProblem) -> Trial: ...
 
 
+class _Recoloured(NamedTuple):
+    found: Hypotheses
+    first: Trial  # the best of its alternatives
+    trials: list[Trial]  # that one under each plausible colour, the best first
+
+    @property
+    def log_posterior(self) -> float:
+        return colours.log_posterior(self.trials[0])
+
+
 def _searched(family: Open, series: Series, colour: Colour | None, flags: Flags) -> Hypotheses:
     own, group = family.of_kind(series, colour, flags)
     log_prior = priors.log_integrators(flags) + (colour.log_prior if colour else 0.0)
@@ -57,13 +67,7 @@ def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
         return likeliest(family, series, survey.colour, survey.integrators[:1])
     flags = min(survey.integrators, key=sum)  # a response that must stand in for an integrator needs the most lags
 
-    searches = [_recoloured(_searched(family, series, survey.colour, flags))]
-    found, first, trials = searches[0]
-    if colours.log_posterior(trials[0]) > colours.log_posterior(first) + _MISLEADING:
-        searches.append(_recoloured(_searched(family, series, Colour.of(trials[0].problem.structure), flags)))
-    elif survey.colour != WHITE and survey.pilot and survey.pilot.is_outrun:  # the colour may be only that ringing
-        searches.append(_recoloured(_searched(family, series, WHITE, flags)))
-    found, first, trials = max(searches, key=lambda search: colours.log_posterior(search[2][0]))
+    found, first, trials = _explored(family, survey, flags)
     for other in (other for other in survey.integrators if other != flags):
         base = first if other == survey.integrators[0] else trials[0]  # then the pilot's colour is that one's own
         problem = colours.integrating(base.problem, series, other)
@@ -72,6 +76,22 @@ def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
     if verdict := misfit.check(trials[0], family.rival, series, survey.conceivable):
         return _widened(family, *verdict)
     return replace(_mixed(found, first, trials if mix else trials[:1], family.guesses), taken=taken(trials[0].problem))
+
+
+def _explored(family: Open, survey: Survey, flags: Flags) -> _Recoloured:
+    """Lengths and delays are searched under the pilot's colour, and again if that was far from the best."""
+
+    def under(colour: Colour) -> _Recoloured:
+        return _recoloured(_searched(family, survey.series, colour, flags))
+
+    # Ringing that the pilot cannot follow passes for colour. It is none if a finer model leaves white residuals.
+    may_ring = survey.colour != WHITE and survey.pilot and survey.pilot.is_outrun
+    if may_ring and colours.is_white((white := under(WHITE)).first):
+        return white
+    own = under(survey.colour)
+    if own.log_posterior < colours.log_posterior(own.first) + _MISLEADING:
+        return own
+    return max(own, under(Colour.of(own.trials[0].problem.structure)), key=lambda each: each.log_posterior)
 
 
 def taken(problem: TransferProblem) -> list[Note]:
@@ -88,8 +108,7 @@ def _widened(family: Open, series: Series, choices: Sequence[Flags]) -> Hypothes
     return replace(white, log_prior=white.log_prior - WHITE.log_prior)  # the misfit has its own colour's
 
 
-def _recoloured(found: Hypotheses) -> tuple[Hypotheses, Trial, list[Trial]]:
-    """With the best of the alternatives, and that under each plausible colour, the best first."""
+def _recoloured(found: Hypotheses) -> _Recoloured:
     located = found.likeliest
     first = Trial(located.alternative.problem, located.peaks[0])  # type: ignore[arg-type]
     trials = {Colour.of(trial.problem.structure): trial for trial in (first, *colours.drifting(first))}
@@ -98,7 +117,7 @@ def _recoloured(found: Hypotheses) -> tuple[Hypotheses, Trial, list[Trial]]:
         logs = {colour: fit.log_mass + colour.log_prior for colour, fit in fits.items()}
         chosen = [colour for colour, log in logs.items() if log > max(logs.values()) - _WORTH_A_CLIMB][:_RIVALS]
         trials |= {colour: colours.under(first, colour, fits[colour]) for colour in chosen if colour not in trials}
-    return found, first, sorted(trials.values(), key=lambda trial: -colours.log_posterior(trial))
+    return _Recoloured(found, first, sorted(trials.values(), key=lambda trial: -colours.log_posterior(trial)))
 
 
 def _mixed(

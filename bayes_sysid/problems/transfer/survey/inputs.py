@@ -12,6 +12,7 @@ _FAINTEST = 0.02  # of the input's spread: less noise biases the gain by under 0
 _LOUDEST = 0.8  # with more, too little signal is left to tell
 _FLAT = 1.5  # the factor within which the upper quarters of the spectrum agree, if white noise is all they hold
 _TREAD = 8  # samples, at least, in a typical level of a staircase
+_SLOPED = 0.1  # a correlation of what is left, which says that the levels are really ramps
 _LONGEST = 2000  # samples of one level, which keeps the search linear in the record's length
 _BINS = 15  # over which the spectrum is averaged
 _SLOW = 0.2  # of the frequencies, at most, hold a slow input
@@ -45,7 +46,8 @@ def _staircase(u: Array, std: float) -> Array | None:
     lengths = np.diff(edges := edges[::-1])
     levels = np.add.reduceat(u, edges[:-1]) / lengths
     is_plain = len(levels) > 1 and np.median(lengths) >= _TREAD and np.median(np.abs(np.diff(levels))) > 2.5 * std
-    return np.repeat(levels, lengths) if is_plain else None
+    left = u - np.repeat(levels, lengths)
+    return np.repeat(levels, lengths) if is_plain and left[1:] @ left[:-1] < _SLOPED * left @ left else None
 
 
 def _slow(spectrum: Array, std: float) -> Array | None:
