@@ -14,10 +14,15 @@ class Misfit(NamedTuple):
 
     width: float  # the standard deviation of that white noise
     size: float = 0.0  # of the error
-    c: Array = np.ones(1)
-    d: Array = np.ones(1)
-    std: float = 0.0  # with `c` and `d`, the filter that predicts the error
-    log_correction: float = 0.0  # the error's log evidence under that filter, less that under the white noise
+    log_correction: float = 0.0  # the error's log evidence under its own filter, less that under the white noise
+
+
+class Predictor(NamedTuple):
+    """The noise (C / D) e that forecasts a disturbance which the fit has treated in another way."""
+
+    c: Array
+    d: Array
+    std: float
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,6 +34,7 @@ class Findings:
     nu: float = np.inf  # of the Student-t innovations that would predict such outliers
     noise_std: float = 1.0  # roughly, for the searches that have no noise level of their own
     misfit: Misfit | None = None
+    predictor: Predictor | None = None
     controlled: Sequence[int] = ()  # the inputs that cannot act within the sample, since a controller sets them
     own_levels: bool = False  # whether the experiments lie at different levels
     delays: Sequence[int] = ()  # likely ones

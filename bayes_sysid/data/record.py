@@ -13,6 +13,7 @@ import numpy as np
 from bayes_sysid.data import checks, processing
 from bayes_sysid.data.channels import UNNAMED_TIME, Channels
 from bayes_sysid.data.past import Past
+from bayes_sysid.data.sensor import Intervals
 from bayes_sysid.support import Array, DataError, Note, limits, printable
 
 if TYPE_CHECKING:
@@ -261,6 +262,23 @@ class Data:
         """
         u, y, levels = processing.detrend(self._u, self._y, degree, self._first, self._levels)
         return self._with_signals(u, y, self.dt, levels, self._first)
+
+    def without_faults(self) -> Data:
+        """The record with gaps for the outputs that a sensor has held, clipped or compressed.
+
+        Examples
+        --------
+        >>> y = np.repeat(np.random.default_rng(0).normal(size=30), 4)
+        >>> bs.Data(y=y).without_faults()
+        Data(120 samples, dt=1, inputs=[], outputs=['y'], 90 missing)
+        """
+        y = self._y.copy()
+        for own, name in zip(y.T, self.output_names, strict=True):
+            if (seen := np.flatnonzero(~np.isnan(own))).size:
+                found = Intervals(own[seen], 0.0, name)
+                own[seen[~np.isclose(found.upper - found.lower, found.step)]] = np.nan
+        y.flags.writeable = False
+        return self._part(_y=y)
 
     def plot(self) -> Figure:
         """Plot each output and input against time, and return the figure."""

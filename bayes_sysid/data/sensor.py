@@ -48,8 +48,8 @@ def sensor_of(readings: Array) -> Sensor:
 class Intervals:
     """Bounds on the true value behind each reading. They are equal if it is exact, and infinite if it says nothing."""
 
-    def __init__(self, readings: Array, origin: float, name: str) -> None:
-        """`readings` have no NaN, and are less `origin`."""
+    def __init__(self, readings: Array, origin: float, name: str, is_sound: bool = False) -> None:
+        """`readings` have no NaN, and are less `origin`. Those of a sensor that `is_sound` are all exact."""
         self.lower = readings.copy()
         self.upper = readings.copy()
         self.step = 0.0  # of a sensor that rounds
@@ -58,6 +58,8 @@ class Intervals:
         self._origin = origin
         self._name = name
         self._tiny = _ROUNDING * np.ptp(readings)
+        if is_sound or not self._tiny:
+            return
         fresh = self._find_period()
         free = fresh[~self._find_limits(fresh)]
         if len(free) > 2:
@@ -95,7 +97,7 @@ class Intervals:
             values, counts = np.unique(np.round((sign * readings - limit) / self._tiny), return_counts=True)
             lingers = readings[arrivals] == readings[np.maximum(arrivals - _ABRUPT, 0)]
             is_abrupt = lingers.mean() < 0.5 and np.median(limit - sign * readings[arrivals]) > self._tiny
-            if len(values) >= _LEVELS and counts[-1] >= _PILE * counts[-2] and is_abrupt:
+            if len(values) >= _SPAN and counts[-1] >= _PILE * counts[-2] and is_abrupt:
                 clipped |= at_limit
                 self._widen(samples[at_limit], *(0.0, np.inf)[::sign])
                 value = sign * limit + self._origin

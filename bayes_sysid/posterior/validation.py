@@ -168,6 +168,8 @@ class Validation:
     """
 
     def __init__(self, post: Analysis, records: list[Data], horizons: Sequence[int]) -> None:
+        if post.contents.info.settings.get("inexact_samples"):  # as the fit did not take those for readings
+            records = [record.without_faults() for record in records]
         systems = post.contents.realised.value.systems
         self._channels = records[0].channels
         self._is_average = post.contents.info.method == "average"  # then no other model is left to advise

@@ -141,7 +141,7 @@ def _weighed(series: Series, offset: Offset) -> Weighing:
         weighing.screen(first.model.replace(kernel=kernel), first.log_prior, like=first)
     coloured, log_coloured = options(leads[0], is_coloured=True)
     weighing.screen_orders(lambda n: OE(nb=n, nf=n, **coloured), _ORDERS, _POLYNOMIAL + log_coloured)
-    if not findings.misfit:  # else their noise would take it up
+    if not findings.predictor:  # else their noise would take up what the survey has set apart
         arx = weighing.screen_orders(lambda n: ARX(na=n, nb=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)
         if weighing.is_hopeful(arx) or leads[0].colour != WHITE:
             weighing.screen_orders(lambda n: ARMAX(na=n, nb=n, nc=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)

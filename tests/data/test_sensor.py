@@ -13,6 +13,7 @@ TIMES = np.unique(np.r_[0, np.random.default_rng(1).integers(600, size=90)])
 FAULTS = {
     "clipped above": (np.minimum(TRUTH, 0.8), ["clipped"]),
     "clipped at both ends": (TRUTH.clip(-0.9, 0.8), ["clipped", "clipped"]),
+    "rounded and clipped": (np.minimum(0.2 * np.round(TRUTH / 0.2), 0.8), ["clipped", "rounded"]),
     "rounded": (0.3 * np.round(TRUTH / 0.3), ["rounded"]),
     "held on a clock": (np.repeat(TRUTH[::6], 6), ["held"]),
     "held and clipped": (np.repeat(np.minimum(TRUTH, 0.8)[::3], 3), ["held", "clipped"]),
@@ -29,7 +30,7 @@ def test_the_bounds_hold_the_truth(fault):
     found = Intervals(readings, 0.0, "y")
     assert [note.kind for note in found.notes] == kinds
     assert np.mean((found.lower <= TRUTH + 1e-9) & (found.upper >= TRUTH - 1e-9)) > 0.99
-    assert np.mean((found.lower == found.upper)[readings == TRUTH]) > 0.9 or fault == "rounded"
+    assert np.mean((found.lower == found.upper)[readings == TRUTH]) > 0.9 or "rounded" in fault
 
 
 def sound_records():

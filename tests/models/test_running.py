@@ -23,7 +23,7 @@ FITS = [
     SLOW(bs.FIR().fit, id="FIR"),
     SLOW(partial(bs.identify, progressbar=False), id="identify"),
 ]
-FEATURES = {"coloured": ["coloured"], "drift": ["coloured", "drifting"], "load change": ["drifting"]}
+FEATURES = {"coloured": ["coloured"], "drift": ["coloured", "drifting"], "load change": ["coloured", "drifting"]}
 FEATURES |= {"spikes": ["coloured", "outliers"], "loop": ["coloured", "feedback"], "white": [], "clipped": []}
 
 
@@ -121,6 +121,46 @@ def test_clipped_readings_do_not_compare_by_evidence_with_exact_ones():
     data = logged(*CONDITIONS["clipped"](0))
     with pytest.raises(ValueError, match="clipped"):
         bs.compare({"open": OE.fit(data), "white": OE.replace(noise=White()).fit(data)})
+
+
+def test_a_forecast_follows_a_change_of_load():
+    post = OE.fit(data := logged(*CONDITIONS["load change"](0)))
+    assert inside(post.forecast(data, np.full(60, 50.0)), 301.5, 0.95)[-1] and post.validate(data).coverage > 0.9
+    assert float(post.forecast(data, np.full(60, 50.0)).median[-1]) == pytest.approx(301.5, abs=0.15)
+
+
+@pytest.mark.parametrize("condition", ["clipped", "held"])
+def test_validation_does_not_blame_the_model_for_the_sensor(condition):
+    data = logged(*CONDITIONS[condition](0))
+    assert OE.fit(data).validate(data).passed
+
+
+def test_the_response_to_a_pulse_is_no_spike():
+    rng, u = np.random.default_rng(0), 1.0 * (np.arange(300) % 41 == 7)
+    post = bs.FIR().fit(logged(u, signal.lfilter([0, 0, 1, 0.4], [1], u) + 0.02 * rng.normal(size=300)))
+    assert_gain(post, 1.4)
+    assert post.outliers.empty
+
+
+def test_ringing_after_a_step_is_no_disturbance():
+    rng, u, plant = np.random.default_rng(7), 1.0 * (np.arange(300) >= 30), ([0, 0.3], [1, -1.65, 0.95])
+    post = bs.FIR().fit(logged(u, signal.lfilter(*plant, u) + 0.01 * rng.normal(size=300)))
+    np.testing.assert_allclose(post.step(40).median, np.cumsum(impulse(40, *plant)), atol=0.05)
+
+
+def test_a_rounded_open_loop_with_a_direct_response_is_no_loop():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=300).round(1)
+    y = (signal.lfilter([0.4], [1, -0.8], u) + 0.02 * rng.normal(size=300)).round(1)
+    assert_gain(bs.OE(nb=1, nf=1).fit(bs.Data(u=u, y=y)), within=0.03)
+
+
+@pytest.mark.parametrize("plant", [([0, 0, 0, 2], [1]), ([0, 0.5], [1, -0.5]), ([0, 0.4], [1, -0.8])], ids=str)
+def test_a_simulation_without_noise_is_not_mended(plant):
+    u = np.repeat(np.random.default_rng(0).choice([-1.0, -0.3, 0.4, 1.0], 20), 15)
+    post = bs.OE(nb=1, nf=1).fit(bs.Data(u=u, y=signal.lfilter(*plant, u).round(5)))
+    np.testing.assert_allclose(post.impulse(10).median, impulse(10, *plant), atol=1e-3)
+    assert not {note.kind for note in post.notes} & {"held", "clipped", "compressed", "load_change"}
 
 
 def test_findings_survive_saving(tmp_path):

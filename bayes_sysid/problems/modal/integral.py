@@ -153,7 +153,7 @@ class ModalIntegral(Integral):
 
     def _noise(self, nd: int, nc: int, integrated: int) -> noise.Noise | None:
         """What declares this colour again. White() does only for a record that needed no mending."""
-        if self._runs[0].noise is not None or self.series.findings.misfit:
+        if self._runs[0].noise is not None or self.series.findings.predictor:
             return self._runs[0].noise
         if self.is_plain and not (nd or nc or integrated):
             return noise.White()

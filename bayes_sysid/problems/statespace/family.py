@@ -62,7 +62,7 @@ class _KalmanFamily(Family[MultiSeries]):
         if self.is_textbook:
             return self.hypotheses(group)
         offset = self.offset and ("each" if "offset" in self.priors else self.offset)
-        scope = Scope(offset, self._delays(group), outliers=not self.innovations.heavy, shifts=False, sites=False)
+        scope = Scope(offset, self._delays(group), outliers=not self.innovations.heavy, sites=False)
         found = tuple(survey(series, scope._replace(inputs=len(group.series) == 1)).series for series in group.series)
         family = replace(self, offset="each") if any(series.findings.own_levels for series in found) else self
         return family.hypotheses(MultiSeries(found))

@@ -91,7 +91,7 @@ class TransferFamily(Family[Series]):
     @property
     def scope(self) -> Scope:
         """For a family whose noise is not tied to its plant."""
-        may_integrate = bool(self.offset) and not self.priors.keys() - _INDIFFERENT
+        may_integrate = not self.priors.keys() - _INDIFFERENT
         offset = self.offset and ("each" if "offset" in self.priors else self.offset)  # then no level is sought
         return Scope(offset, tuple(self.nk), self.noise is None, may_integrate, not self.innovations.heavy)
 

@@ -106,18 +106,18 @@ def check(rich: Trial, search: Search, raw: Series, choices: Sequence[Flags]) ->
         f"What the model leaves of {series.name!r} is its own error rather than noise: the plant is not linear, or is "
         "of a higher order. So the model is fitted to simulate well, and its bands are widened for that error."
     )
-    found = _misfit(widened.series.of_noise(widened.disturbances), width, size)
-    return Verdict(raw.having(misfit=found, notes=[*raw.findings.notes, Note("misfit", text)]), list(choices))
+    found = _under(raw, widened.series.of_noise(widened.disturbances), width, size)
+    return Verdict(found.having(notes=[*raw.findings.notes, Note("misfit", text)]), list(choices))
 
 
 def uninformative(series: Series) -> Series:
     """Under white noise so wide that the posterior of G is its prior."""
     width = _DROWNING * series.output_scale * np.sqrt(series.samples)
-    return series.having(misfit=_misfit(series.of_noise(series.y), width, series.output_scale))
+    return _under(series, series.of_noise(series.y), width, series.output_scale)
 
 
-def _misfit(errors: Series, width: float, size: float) -> Misfit:
+def _under(series: Series, errors: Series, width: float, size: float) -> Series:
     colour, fit = next(iter(ranked(errors).items()))
     as_white = fit.problem.changed(std=width, **WHITE._asdict()).evaluate({})[0]
-    at = fit.problem.arguments(fit.values)
-    return Misfit(width, size, at.c, at.d, at.std, fit.log_mass + colour.log_prior - as_white)
+    misfit = Misfit(width, size, fit.log_mass + colour.log_prior - as_white)
+    return series.having(misfit=misfit, predictor=series.findings.predictor or fit.predictor)

@@ -167,7 +167,7 @@ class PolynomialFamily(TransferFamily):
         scope = super().scope
         has_poles = bool(self.nf) and self.na == 0 and 0 not in self.nf
         is_open = scope.colour and has_poles and self.nc == self.nd == 0
-        return scope._replace(colour=is_open, integrators=scope.integrators and has_poles, shifts=self.na == 0)
+        return scope._replace(colour=is_open, integrators=scope.integrators and has_poles)
 
     def of_kind(self, series: Series, colour: Colour | None, flags: Flags) -> tuple[Self, Series]:
         """An integrator is one of F's poles."""

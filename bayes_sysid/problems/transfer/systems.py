@@ -33,9 +33,9 @@ def transfer_of(series: Series, ramp: Array, **parts: Any) -> Transfer:
         constant = drawn.constant.copy()
         constant[rows] = _mean_level(series.excerpt, drawn.take(rows))
         drawn = replace(drawn, constant=np.where(drawn.constant == 0, 0.0, constant))
-    if misfit := findings.misfit:
-        c, d = (np.tile(polynomial, (count, 1)) for polynomial in (misfit.c, misfit.d))
-        drawn = replace(drawn, c=c, d=d, noise_std=np.full(count, misfit.std))
+    if own := findings.predictor:
+        c, d = (np.tile(polynomial, (count, 1)) for polynomial in (own.c, own.d))
+        drawn = replace(drawn, c=c, d=d, noise_std=np.full(count, own.std))
     return replace(drawn, nu=np.minimum(drawn.nu, findings.nu))
 
 

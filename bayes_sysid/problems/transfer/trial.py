@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_sysid.data.findings import Predictor
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference.peaks import ROUGH, Peak, climb, find_peaks
 from bayes_sysid.inference.problem import Space
@@ -49,10 +50,10 @@ class Trial:
         space = Space(problem := self.problem.changed(**changes))
         return Trial(problem, climb(space, space.position(self.values | (guess or {})), tolerance=ROUGH))
 
-    def on(self, series: Series, follow: bool = True) -> Trial:
-        """On other samples, after a short climb or, without `follow`, at the same values."""
+    def on(self, series: Series, follow: bool = True, **fixed: float) -> Trial:
+        """On other samples, after a short climb or, without `follow`, at the same values but for any `fixed`."""
         space = Space(problem := self.problem.changed(series=series))
-        position = space.position(self.values)
+        position = space.position(self.values | fixed)
         root = self.peak.root if space.has_coordinates_of(Space(self.problem)) else np.diag(space.spread)
         return Trial(problem, climb(space, position, root, 1, ROUGH) if follow else Peak(position, np.nan, root))
 
@@ -73,6 +74,11 @@ class Trial:
     @cached_property
     def precision(self) -> Precision:
         return self.problem.marginal.precision(self.problem.arguments(self.values))
+
+    @property
+    def predictor(self) -> Predictor:
+        at = self.problem.arguments(self.values)
+        return Predictor(at.c, at.d, at.std)
 
     def impulse(self, length: int) -> Array:
         """(inputs, length), at the posterior mean."""

@@ -29,6 +29,9 @@ _DOUBT = 20.0  # in log odds, where all readings are intervals: their stand-ins 
 _NOMINEES = 6  # times of a change of load that each clue puts up
 _WINDOW = 8  # innovations over which a small change of load shows
 _OBVIOUS = 8.0  # robust standard deviations from the neighbours' median
+_ENOUGH = 100_000  # samples, for a robust standard deviation
+_SOON = 50  # samples after an input's jump, in which a sharp response may come
+_USUALLY = 0.3  # of the jumps. Only half of those of a train of pulses go up
 _USELESS = 300  # variance of a reading, over the noise's, past which a gap loses nothing and costs less
 _FINEST = 1 / 30  # of a sensor's step: the least noise that its intervals can tell
 
@@ -45,9 +48,10 @@ class Faults:
     weights: Array  # of the innovations: small at an upset
     sizes: Array  # of each spike or upset, in standard deviations
     shifts: tuple[int, ...] = ()
+    is_sound: bool = False  # whether it is known to have no events
 
     @staticmethod
-    def of(series: Series, intervals: Intervals, has_sites: bool) -> Faults:
+    def of(series: Series, intervals: Intervals, has_sites: bool, is_sound: bool) -> Faults:
         """From no model. Without `has_sites`, a closed interval counts as its reading and an open one as a gap."""
         lower, upper = series.y.copy(), series.y.copy()
         if has_sites:
@@ -61,7 +65,8 @@ class Faults:
         raw = replace(raw, sensor=Sensor(0.0, _FINEST * intervals.step)) if has_sites and intervals.step else raw
         values, variances, zeros = Sites.first(lower, upper, series.output_scale)
         spikes, medians = obvious_spikes(raw)
-        values[spikes] = medians
+        spikes = spikes & (not is_sound)
+        values[spikes] = medians[spikes]
         if spikes.any():  # they must not set the priors' scales
             ordinary = values[raw.scored]
             raw = replace(
@@ -69,11 +74,13 @@ class Faults:
                 output_scale=float(ordinary.std() if raw.output_origin else np.hypot(ordinary.std(), ordinary.mean())),
             )
             variances[spikes] = (10 * raw.output_scale) ** 2
-        return Faults(raw, lower, upper, values, variances, zeros, spikes, np.ones(len(raw)), _OBVIOUS * spikes)
+        return Faults(
+            raw, lower, upper, values, variances, zeros, spikes, np.ones(len(raw)), _OBVIOUS * spikes, (), is_sound
+        )
 
     def window(self, rows: slice) -> Faults:
         arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return Faults(self.raw.window(rows.start, rows.stop), **arrays)
+        return Faults(self.raw.window(rows.start, rows.stop), is_sound=self.is_sound, **arrays)
 
     @staticmethod
     def joined(raw: Series, parts: list[Faults]) -> Faults:
@@ -125,8 +132,10 @@ class Faults:
             array[at] = own
         return replace(self, **arrays)  # type: ignore[arg-type]
 
-    def with_events(self, trial: Trial, is_coloured: bool) -> Faults:
+    def with_events(self, trial: Trial, is_coloured: bool, may_add: bool) -> Faults:
         """With the spikes and upsets that the fit bears out, and at most one more change of load."""
+        if self.is_sound:
+            return self
         raw = self.raw
         means, variances = self._predictions(trial)
         heights = np.clip(means, self.lower, self.upper) - means
@@ -143,8 +152,9 @@ class Faults:
         upsets = was_upset & (upset_odds > 0) & (upset_odds >= spike_odds)
         fresh = np.where(spikes | upsets, -np.inf, np.maximum(spike_odds, upset_odds))
         fresh[np.count_nonzero(self.outliers) > _MOST_OUTLIERS * raw.samples] = -np.inf
+        fresh[(not may_add) & _after_steps(raw)] = -np.inf
         shifts = self.shifts
-        time, odds = _likeliest_shift(trial) if len(shifts) < MOST_SHIFTS else (0, -np.inf)
+        time, odds = _likeliest_shift(trial) if len(shifts) < MOST_SHIFTS and may_add else (0, -np.inf)
         odds -= _DOUBT * self.intervals.mean()
         near = slice(max(time - _SHADOW, 0), time + _SHADOW + 1)
         if odds > max(fresh[near].max(), 0):
@@ -183,11 +193,37 @@ def obvious_spikes(series: Series) -> tuple[Array, Array]:
     spikes = np.zeros(len(series), bool)
     seen = series.y[series.observed]
     medians = scipy.ndimage.median_filter(seen, 5, mode="mirror")
-    thinned = seen[: 10**5]
+    thinned = seen[:_ENOUGH]
     usual = max(robust_std(np.diff(thinned)), _FAINTEST * robust_std(thinned - np.median(thinned)))
     is_far = (np.abs(seen - medians) > _OBVIOUS * usual) & (usual > 0) & series.scored[series.observed]
     spikes[series.observed] = is_far
-    return spikes, medians[is_far]
+    around = np.zeros(len(series))
+    around[series.observed] = medians
+    return spikes & ~_responses(series, spikes) if spikes.any() else spikes, around
+
+
+def _moves(series: Series) -> list[Array]:
+    """For each input, when it jumps, if that is a rare event."""
+    sizes = np.abs(np.diff(series.inputs, prepend=0))
+    return [np.flatnonzero(own > _OBVIOUS * robust_std(own[:_ENOUGH])) for own in sizes]
+
+
+def _after_steps(series: Series) -> Array:
+    after = np.zeros(len(series) + _SOON, bool)
+    for times in _moves(series):
+        after[times[:, None] + np.arange(_SOON)] = True
+    return after[: len(series)]
+
+
+def _responses(series: Series, spikes: Array) -> Array:
+    """The spikes that are the plant's own: they follow a lone pulse, or many of an input's jumps at the same lag."""
+    own = np.zeros(len(series) + _SOON, bool)
+    for times in _moves(series):
+        later = times[:, None] + np.arange(_SOON)
+        counts = np.append(spikes, np.zeros(_SOON, bool))[later].sum(axis=0)
+        is_pulse = len(times) == 2 and times[1] - times[0] < _SHADOW
+        own[later[:, counts >= max(_USUALLY * len(times), 1 if is_pulse else 2)]] = True
+    return own[: len(series)]
 
 
 def _log_odds(sizes: Array, known: Array, series: Series) -> Array:

@@ -31,7 +31,8 @@ _OPPOSING = 6.0  # in log odds. Where both accounts fit, that decides
 _AGREEING = 12.0  # beyond what the controller's extra terms gain by chance
 _STRONG = 0.05  # in log odds for each sample. An output that sums up the input's past can predict it that well
 _ROUNDING = 1e-5  # of the output's scale: smaller errors are the arithmetic's
-_NIL = 1e-3  # of the law's largest coefficient
+_NIL = 0.15  # of the law's largest coefficient, or of the input's surprises
+_WHITE = 0.4  # the correlation of successive changes, which is 0.5 for white noise
 
 
 class Loop(NamedTuple):
@@ -78,15 +79,15 @@ class _Regressions:
         if not alone > 1e-6 * self._u.std():  # a staircase, or a signal that its own past settles
             return Law()
         weights, errors = _trimmed(np.diff(self._lagged(self._series.y, 4), axis=0), changes[0] - changes[1])
-        instant, integral, derivative = np.abs([weights[0], weights.sum(), weights[2]]) > _NIL * np.abs(weights).max()
-        if instant and derivative and not integral:  # the inverse of a lag has this form, and hardly any controller
-            return Law()
         digits = [np.diff(np.unique(signal)).min() for signal in (self._u, self._series.y)]
         rounding = np.hypot(digits[0], digits[1] * np.abs(weights).max())  # as the second difference spreads it
         left = robust_std(errors)
         jumps = np.abs(errors) > _MOVE * max(left, _EXACT * alone)
         moves = np.abs(changes[0])[jumps].max(initial=0.0) > _MOVE * alone / 2
-        return Law(left < _LAWFUL * alone, left < max(_EXACT * alone, rounding), bool(moves))
+        # Without a move, the inverse of a lag passes for a derivative, and that of a gain for a P law on white noise.
+        is_plausible = abs(weights[2]) < _NIL * np.abs(weights).max() and abs(np.corrcoef(changes[:2])[0, 1]) < _WHITE
+        is_exact = is_plausible and left < max(_EXACT * alone, min(rounding, _NIL * alone))
+        return Law(left < _LAWFUL * alone, is_exact, bool(moves))
 
     def deviances(self) -> tuple[float, float, float]:
         """Of two accounts of both signals, over that of a regression of each on all: the input follows only its own

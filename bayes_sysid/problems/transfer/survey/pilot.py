@@ -12,6 +12,7 @@ from bayes_sysid.inference.delays import Reach
 from bayes_sysid.inference.problem import Space
 from bayes_sysid.kernels import TC
 from bayes_sysid.lti.knots import spaced_knots
+from bayes_sysid.lti.polynomials import roots
 from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.transfer import colours, terms
 from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags
@@ -24,6 +25,7 @@ _KNOTS = 60  # for one input, and fewer for each of several
 _FEWEST_KNOTS = 24
 _BEYOND = 2  # lengths of the record that the response may last
 _LATE = 1 / 8  # of the record. A response with much of its area after that may never settle
+_RINGING = 0.9  # the modulus of a pole
 _MUCH = 0.05
 
 
@@ -48,12 +50,18 @@ class Pilot:
         return Colour.of(self.trial.problem.structure)
 
     @property
+    def rings(self) -> bool:
+        """Whether its noise does. After a step that may well be the plant's ringing, set off by a seeming upset."""
+        poles = roots(self.trial.predictor.d)
+        return bool(((np.abs(poles) > _RINGING) & (np.abs(np.angle(poles)) > 2 * np.pi / _KNOTS)).any())
+
+    @property
     def is_outrun(self) -> bool:
         """Whether the plant rings between the knots, which leaves residuals that still follow the input."""
-        return residuals.follow(self.trial.innovations, self.trial.series.inputs)
+        return self.rings or residuals.follow(self.trial.innovations, self.trial.series.inputs)
 
-    def on(self, series: Series, follow: bool = True) -> Pilot:
-        return replace(self, series=series, trial=self.trial.on(series.summed(self.flags), follow))
+    def on(self, series: Series, follow: bool = True, **fixed: float) -> Pilot:
+        return replace(self, series=series, trial=self.trial.on(series.summed(self.flags), follow, **fixed))
 
     def refitted(self, series: Series) -> Pilot:
         """On samples that differ more than `on` can follow."""

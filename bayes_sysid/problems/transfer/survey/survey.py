@@ -21,17 +21,21 @@ from bayes_sysid.problems.transfer.survey.faults import Faults
 from bayes_sysid.problems.transfer.survey.feedback import Loop, loop_of
 from bayes_sysid.problems.transfer.survey.pilot import Pilot
 from bayes_sysid.problems.transfer.trial import Trial
-from bayes_sysid.solvers.transfer.starts import EquationErrors
+from bayes_sysid.solvers.transfer.design import Source
+from bayes_sysid.solvers.transfer.starts import EquationErrors, likely_delays
 from bayes_sysid.support import Array, Note, Offset, progress_bar
 
 _BLOCK = 4000  # samples that the pilot takes at a time
 _FEWEST = 30  # samples, in fewer of which no fault can be told from the plant
 _ORDER = 8  # of the autoregression that looks for signs
+_LATE = 50  # the longest delay that it allows for, in a record without noise
+_NOISELESS = 1e-4  # of the output's scale, as in a simulation that is saved with four decimals
 _ROUNDS = 8  # in which events are added and dropped
 _SWEEPS = 3  # of expectation propagation between two climbs
 _PASSES = 4  # of those climbs, before the colour is chosen again
 _CLEAR = 3.0  # in log evidence, for a change of the inputs or of the levels
 _RIVAL = 5.0  # in log evidence, within which another model may prefer other integrators
+_LASTING = Source.NOISE, Source.TREND
 _NEAR_ONE = 40  # in time constants over the record: a slower pole of the autoregression may be an integrator
 
 
@@ -40,10 +44,9 @@ class Scope(NamedTuple):
 
     offset: Offset
     delays: tuple[int | None, ...]
-    colour: bool = False  # whether the noise is open
+    colour: bool = False  # whether the noise is open, to changes of load too
     integrators: bool = False
     outliers: bool = True  # or they are left to Student-t noise
-    shifts: bool = True
     sites: bool = True  # whether it can take readings with errors of their own
     inputs: bool = True  # whether it can take other inputs for each output
 
@@ -72,6 +75,7 @@ class Survey:
             return None
         found = verdict.series.findings
         series = self.series.having(misfit=found.misfit, notes=[*self.series.findings.notes, found.notes[-1]])
+        series = series.having(predictor=series.findings.predictor or found.predictor)
         return Survey(series, verdict.integrators, pilot)
 
 
@@ -89,10 +93,13 @@ def revise(series: Series, found: Survey) -> None:
 
 def _survey(series: Series, scope: Scope) -> Survey:
     plain = [(False,) * len(series.inputs)]
-    intervals = Intervals(series.y[series.observed], series.output_origin, series.name)
-    if np.isfinite([intervals.lower, intervals.upper]).all(axis=0).sum() < _FEWEST / 3 or series.samples < _FEWEST:
+    if series.samples < _FEWEST:
         return Survey(series, plain)
-    faults = Faults.of(series, intervals, has_sites=scope.sites and len(series) <= SEARCHED)
+    is_sound = _is_noiseless(series.excerpt)
+    intervals = Intervals(series.y[series.observed], series.output_origin, series.name, is_sound)
+    if np.isfinite([intervals.lower, intervals.upper]).all(axis=0).sum() < _FEWEST / 3:
+        return Survey(series, plain)
+    faults = Faults.of(series, intervals, scope.sites and len(series) <= SEARCHED, is_sound)
     rows = busiest([faults.series], _BLOCK)
     part = faults.window(rows)
     errors, slowest, steps = _autoregression(part)
@@ -107,9 +114,10 @@ def _survey(series: Series, scope: Scope) -> Survey:
     if not (scope.colour or any(signs) or (scope.integrators and slowest > 1 - _NEAR_ONE / len(part.raw))):
         return Survey(series.having(**found, notes=wording.on_loops(series, loops, suspects)), plain)
 
+    may_integrate = bool(scope.offset or series.settled.all())  # else there is no level to start from
     part = replace(part, raw=part.raw.having(**found, own_levels=may_part))
     pilot = Pilot.of(part.series, scope.offset, scope.delays)
-    pilot, part = _settled(pilot, part, anyway=chance > 0.5, may_integrate=bool(scope.offset))
+    pilot, part = _settled(pilot, part, anyway=chance > 0.5, may_integrate=may_integrate)
     notes = [*intervals.notes, *wording.on_loops(series, loops, suspects)]
     if cleaned is not series:
         own = replace(part, raw=replace(part.raw, inputs=cleaned.inputs[:, rows]))
@@ -122,7 +130,7 @@ def _survey(series: Series, scope: Scope) -> Survey:
         own = replace(part, raw=part.raw.having(own_levels=False))
         if (rival := pilot.refitted(own.series)).trial.log_mass > pilot.trial.log_mass - _CLEAR:
             pilot, part = rival, own
-    choices = pilot.integrating() if scope.integrators else [pilot]
+    choices = pilot.integrating() if scope.integrators and may_integrate else [pilot]
     pilot = choices[0]
     whole = replace(faults.raw, findings=part.raw.findings)
     faults = replace(part, raw=whole) if len(series) == len(part.raw) else _in_blocks(pilot, replace(faults, raw=whole))
@@ -138,7 +146,7 @@ def _autoregression(faults: Faults) -> tuple[Array, float, Array]:
     """Its errors, NaN where it would rest on an unknown sample; its slowest pole; and each input's step response."""
     series = faults.series.without(faults.spikes)
     equations = EquationErrors(series, [0] * len(series.inputs))
-    order = int(np.clip(series.samples // (4 * len(series.inputs) + 8), 1, _ORDER))
+    order = _order(series)
     nb = [order] * len(series.inputs)
     rows = equations.rows(equations.series.y, series.inputs, order, nb)
     coefficients = equations.solve(rows, weights := equations.weights(order, nb))
@@ -147,6 +155,21 @@ def _autoregression(faults: Faults) -> tuple[Array, float, Array]:
     a = monic(coefficients[:order])
     steps = filtered(padded(coefficients[order:-1].reshape(-1, order), 3 * _ORDER), None, stabilised(a)).cumsum(axis=1)
     return errors, float(radius(a)), steps
+
+
+def _is_noiseless(series: Series) -> bool:
+    """Whether a short regression gives every reading, as in a simulation. Its flats and corners are then no faults."""
+    delays = [max(min(own) - 1, 0) for own in likely_delays(series, min(series.longest // 2, _LATE))]
+    equations = EquationErrors(series, delays)
+    order = _order(series)
+    rows = equations.rows(equations.series.y, series.inputs, order, [order] * len(delays))
+    weights = equations.weights(order, [order] * len(delays))
+    errors = (rows[-1] - equations.solve(rows, weights) @ rows[:-1])[weights > 0]
+    return bool(errors.std() < _NOISELESS * series.output_scale)
+
+
+def _order(series: Series) -> int:
+    return int(np.clip(series.samples // (4 * len(series.inputs) + 8), 1, _ORDER))
 
 
 def _has_outliers(errors: Array) -> bool:
@@ -175,7 +198,7 @@ def _followed(pilot: Pilot, faults: Faults, follow: bool = True) -> tuple[Pilot,
             pilot = pilot.on(faults.series, follow and sweep == _SWEEPS - 1)
         if is_early and index < _PASSES - 1:
             continue
-        earlier, faults = faults, faults.with_events(pilot.trial, pilot.colour != WHITE)
+        earlier, faults = faults, faults.with_events(pilot.trial, pilot.colour != WHITE, not pilot.rings)
         if faults.has_same_events(earlier):
             return pilot, replace(earlier, log_densities=faults.log_densities, sizes=faults.sizes)
         pilot = pilot.refitted(faults.series) if follow else pilot.on(faults.series, False)
@@ -209,7 +232,7 @@ def _in_blocks(pilot: Pilot, faults: Faults) -> Faults:
         part = faults.window(rows)
         is_rich = part.raw.samples > _FEWEST and not (any(pilot.flags) and np.ptp(part.raw.inputs, axis=1).min() == 0)
         if is_rich and (part.intervals.any() or part.spikes.any() or _has_outliers(_autoregression(part)[0])):
-            part = _followed(pilot.on(part.series, False), part, follow=False)[1]
+            part = _followed(pilot.on(part.series, False, transient_std=part.raw.output_scale), part, follow=False)[1]
         parts.append(part)
     return Faults.joined(faults.raw, parts)
 
@@ -220,7 +243,7 @@ def _within(faults: Faults, scope: Scope) -> Faults:
         values = np.where(faults.spikes, faults.raw.y, faults.values)
         kept = {name: getattr(faults, name) * ~faults.spikes for name in ("variances", "log_densities", "spikes")}
         faults = replace(faults, values=values, weights=np.ones(len(values)), sizes=0 * values, **kept)
-    return faults if scope.shifts else replace(faults, shifts=())
+    return faults if scope.colour else replace(faults, shifts=())
 
 
 def _final(series: Series, faults: Faults, pilot: Pilot, intervals: Intervals, notes: list[Note]) -> Series:
@@ -228,12 +251,15 @@ def _final(series: Series, faults: Faults, pilot: Pilot, intervals: Intervals, n
     probabilities = dict(final.findings.probabilities) | ({"drifting": 1.0} if faults.shifts else {})
     notes = notes + wording.on_levels(final, faults.shifts)
     found = final.having(probabilities=probabilities, notes=notes, delays=pilot.trial.problem.structure.delays)
+    if faults.shifts:  # a forecast must follow the level, and allow for another change
+        own = pilot.trial.problem.marginal.disturbances(pilot.trial.problem.arguments(pilot.trial.values), _LASTING)
+        fits = colours.ranked(pilot.trial.series.of_noise(own).weighted(np.ones(len(own))))
+        found = found.having(predictor=next(fit for colour, fit in fits.items() if colour.integrated).predictor)
     if not (intervals.notes or faults.outliers.any()):
         return found.having(log_densities=None)
     log_densities = np.where(series.scored, final.findings.log_densities, np.nan)
-    log_densities -= faults.intervals * np.isfinite(faults.upper - faults.lower) * np.log(intervals.step or 1.0)
-    is_inexact = ~np.isclose(intervals.upper - intervals.lower, intervals.step)
-    found = found.having(log_densities=log_densities, inexact=int(is_inexact.sum()))
+    inexact = np.count_nonzero((faults.lower < faults.upper) | (series.observed & ~faults.raw.observed))
+    found = found.having(log_densities=log_densities, inexact=inexact)
     if not faults.outliers.any():
         return found
     weights = np.where(series.observed, np.maximum(faults.sizes, 1) ** -2, np.nan)

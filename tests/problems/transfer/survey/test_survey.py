@@ -86,6 +86,6 @@ def test_a_dither_that_the_plant_felt_stays():
 
 
 def test_spikes_are_found_all_along_a_long_record():
-    data, spikes = record(samples=9000, running=True), [50, 4400, 8800]
-    found = surveyed(bs.Data(u=data.u, y=data.y + 6.0 * np.isin(np.arange(9000), spikes)))
-    assert np.flatnonzero(~found.observed).tolist() == spikes
+    (u, y), spikes = signals(0, 9000), [50, 4400, 8800]
+    found = surveyed(logged(u, y + 3.0 * np.isin(np.arange(9000), spikes)), bs.FIR())
+    assert found.trends is None and np.flatnonzero(~found.observed).tolist() == spikes
