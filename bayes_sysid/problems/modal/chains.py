@@ -129,11 +129,11 @@ class ModalChains(JumpProblem[State]):
         """Of one kept state, weighted, in the output's units."""
         return self.series.output_scale * likelihood.innovations(self.record, State(*(part[row] for part in kept)))
 
-    def simulation_error(self, kept: State) -> float:
-        """Its size, for the last kept state."""
+    def simulation_error(self, kept: State, row: int = -1) -> float:
+        """Its size, for one kept state."""
         white = kept._replace(noise=kept.noise.copy())
         white.noise[["nd", "nc", "integrated"]] = 0
-        return float(np.nanstd(self.innovations(white)))
+        return float(np.nanstd(self.innovations(white, row)))
 
     def noise_stds(self, kept: State) -> Array:
         estimated = np.hypot(np.exp(kept.noise["log_std"][:, 0]), self.record.floor)

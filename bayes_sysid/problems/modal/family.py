@@ -23,6 +23,7 @@ from bayes_sysid.problems.transfer.survey.survey import Survey, revise
 from bayes_sysid.support import Array, DataError, limits
 
 _SHARED = 0.7  # of the pilot's misfit, above which the modes have it too
+_RUINED = 2.0  # times the pilot's simulation error
 _ROUNDS = 8  # of reweighting; the chains' own scatter keeps the weights from settling further
 
 
@@ -84,7 +85,12 @@ class ModalFamily(TransferFamily):
         revised = found.under_misfit() if self.noise is None else None
         if revised and self._simulation_error(found) > _SHARED * revised.series.findings.misfit.size:
             revise(group, found := revised)
-        return self._explored(replace(found, series=part(found.series)))
+        found = replace(found, series=part(found.series))
+        integral = self._explored(found)
+        if not integral.drifts or integral.simulation_error < _RUINED * found.simulation_error:
+            return integral
+        # Drift leaves the slowest modes free, and beside a misfit they can go anywhere.
+        return min(integral, self._explored(found, may_drift=False), key=lambda each: each.simulation_error)
 
     def _simulation_error(self, found: Survey) -> float:
         """Of a quick run. If it is far below the pilot's, the misfit was only the pilot's own."""
@@ -95,8 +101,9 @@ class ModalFamily(TransferFamily):
     def _chains(self, series: Series, choices: Choices) -> ModalChains:
         return ModalChains(series, choices, scan_delays([series.excerpt], self.nk).hints, self.noise, self.offset)
 
-    def _explored(self, found: Survey) -> ModalIntegral:
+    def _explored(self, found: Survey, may_drift: bool = True) -> ModalIntegral:
         choices = self.choices(found.series)
+        choices = choices if may_drift else choices._replace(drifts=np.ones(1))
         runs = [
             self._run(found.series.summed(flags), choices, priors.log_integrators(flags)) for flags in found.integrators
         ]

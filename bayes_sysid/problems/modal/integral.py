@@ -98,6 +98,18 @@ class ModalIntegral(Integral):
         errors = self._runs[0].problem.innovations(self._runs[0].states)
         return errors if np.nanstd(errors) > 10 * FLOOR * self.series.output_scale else None
 
+    @property
+    def drifts(self) -> bool:
+        """Whether an open noise mostly does."""
+        return bool(self._runs[0].states.noise["integrated"].mean() > 0.5)
+
+    @cached_property
+    def simulation_error(self) -> float:
+        """Its size, for a typical draw."""
+        run = self._runs[0]
+        rows = range(0, DRAWS, DRAWS // tempering.CHAINS)
+        return float(np.median([run.problem.simulation_error(run.states, row) for row in rows]))
+
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         runs = resample(self._shares, count)
         rows = rng.permutation(DRAWS * runs + np.resize(rng.permutation(DRAWS), count))

@@ -62,9 +62,10 @@ def _trimmed(regressors: Array, target: Array) -> tuple[Array, Array]:
 class _Regressions:
     """Of one input on the output."""
 
-    def __init__(self, series: Series, u: Array) -> None:
+    def __init__(self, series: Series, index: int) -> None:
         self._series = series
-        self._u = u
+        self._u = series.absolute_inputs()[index]
+        self._others = np.delete(series.inputs, index, axis=0)
         self._usable = shifted(series.observed, np.arange(_LAGS + 1), series.bounds).all(axis=0) & (series.age > _LAGS)
         self.are_possible = self._usable.sum() > 2 * _SAMPLES_EACH * _LAGS
 
@@ -112,8 +113,9 @@ class _Regressions:
         if not (variance() > _FREE * u.var() and robust_std(np.diff(u))):  # the output only times a staircase's steps
             return 0.0, np.inf, 0.0
         earlier = terms[0, 1:], terms[2, 1]
-        full = variance(*earlier, terms[0, 0])
-        ratios = variance() / variance(*earlier), (colour @ own).var() / full, variance(*earlier) / full
+        others = [self._lagged(each, 1) for each in self._others]  # a plant ties y to them too, a controller does not
+        full = variance(*earlier, terms[0, 0], *others)
+        ratios = variance() / variance(*earlier), (colour @ own).var() / full, variance(*earlier, *others) / full
         return tuple(len(u) * np.log(ratios))
 
 
@@ -127,11 +129,12 @@ def _reaction(u: Array, errors: Array) -> float:
     return float(special.expit((len(u) * strength - len(test.lags) * np.log(count)) / 2 + special.logit(_PRIOR)))
 
 
-def loop_of(series: Series, u: Array, errors: Array, step: Array) -> Loop:
+def loop_of(series: Series, index: int, errors: Array, step: Array) -> Loop:
     """`errors` and the `step` response are those of an autoregression of the output with this input from lag 0."""
     if series.closed_loop is False:
         return Loop(0.0)
-    regressions = _Regressions(series, u)
+    u = series.absolute_inputs()[index]
+    regressions = _Regressions(series, index)
     if not regressions.are_possible:
         return Loop(1.0, True) if series.closed_loop else Loop(_PRIOR)
     law = regressions.law()
@@ -140,10 +143,13 @@ def loop_of(series: Series, u: Array, errors: Array, step: Array) -> Loop:
     if not series.closed_loop and 0 < robust_std(errors) < _ROUNDING * series.output_scale:
         return Loop(0.0)
     as_open, as_controlled, tie = regressions.deviances()
-    is_lawful = as_controlled < _LAGS * np.log(len(u))  # by BIC
+    is_lawful = as_controlled < (_LAGS + 2 * len(series.inputs) - 2) * np.log(len(u))  # by BIC
     opposes = (-np.sign(step[0]) * step).max() > _OPPOSED * abs(step[0])  # as a controller does, and hardly any plant
     lead = (as_open - as_controlled) / 2 + (_OPPOSING if opposes and tie > _TIED else -_AGREEING)
     lead -= _STRONG * len(u) * (tie < _TIED)
     as_controller = float(special.expit(lead)) if is_lawful else 0.0
     probability = 1.0 if series.closed_loop else max(_reaction(u, errors), as_controller)
-    return Loop(probability, probability > 0.5 and bool(opposes or is_lawful or tie < _TIED))
+    if tie < _TIED:  # nothing to explain
+        return Loop(probability, bool(series.closed_loop))
+    signs = [opposes, is_lawful]  # other inputs blur both, so that one is not enough
+    return Loop(probability, probability > 0.5 and (all if len(series.inputs) > 1 else any)(signs))

@@ -63,6 +63,11 @@ class Survey:
         return self.pilot.colour if self.pilot else WHITE
 
     @property
+    def simulation_error(self) -> float:
+        """The size of the pilot's."""
+        return misfit.size_of(self.pilot.trial.series, self.pilot.trial.simulation_errors) if self.pilot else np.inf
+
+    @property
     def conceivable(self) -> list[Flags]:
         return [*self.integrators, *self.unlikely]
 
@@ -104,7 +109,7 @@ def _survey(series: Series, scope: Scope) -> Survey:
     part = faults.window(rows)
     errors, slowest, steps = _autoregression(part)
     readings = series.window(rows.start, rows.stop)  # a controller acts on them, right or wrong
-    loops = [loop_of(readings, u, errors, step) for u, step in zip(readings.absolute_inputs(), steps, strict=True)]
+    loops = [loop_of(readings, index, errors, step) for index, step in enumerate(steps)]
     chance = max((loop.probability for loop in loops), default=0.0)
     suspects = [i for i, loop in enumerate(loops) if loop.is_instant and scope.delays[i] is None]
     found = {"probabilities": {"feedback": chance}, "controlled": suspects}
