@@ -118,8 +118,8 @@ class Posterior(Analysis):
 
     @property
     def outliers(self) -> pd.DataFrame:
-        """The samples that Student-t noise discounts, with their weights: those four robust standard deviations out."""
-        weights = self._table("weights", "noise=bs.noise.StudentT()").values
+        """The samples that the fit discounts, with their weights: spikes, upsets, and Student-t noise's far ones."""
+        weights = self._table("weights", "an open noise, or noise=bs.noise.StudentT()").values
         data = self.contents.data
         output, row = np.nonzero(np.array([residuals.discounted(own) for own in weights]))
         places = {

@@ -61,7 +61,7 @@ class TC(_Decaying):
 
 
 class TailedTC(TC):
-    """`TC` plus a faint slow one, whose gain is about `tail` times the first's. It lasts a part of that many samples."""
+    """`TC` plus a faint slow one, whose gain is about `tail` times the first's. `samples` is the record's length."""
 
     def __init__(self, samples: int) -> None:
         self._samples = samples

@@ -39,7 +39,7 @@ def recursion(signals: Array, numerators: Array, feedback: Array, bounds: Array)
                     gains = feedback[:, min(t - 1 - i, feedback.shape[1] - 1), i]
                     last = np.uint64(len(gains) - 1)
                     for own in rows:
-                        value = out[own, now] - gains[min(own, last)] * out[own, then]
+                        value = out[own, now] - gains[np.minimum(np.uint64(own), last)] * out[own, then]
                         out[own, now] = 0.0 if abs(value) < NEGLIGIBLE else value
     return out
 

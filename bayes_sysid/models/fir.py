@@ -24,7 +24,8 @@ class FIR(Model):
     kernel : Kernel, str, list or None
         K, for all inputs or for each. By default `kernels.TC`. Each input has its own hyperparameters.
     noise : noise model, optional
-        White by default.
+        By default it is found from the data, as are integrators and faults of the sensor. ``noise.White()`` is the
+        textbook model.
     offset : bool or "each", default True
         Estimate a constant in the output: one for all experiments, or one for each.
     priors : dict, optional

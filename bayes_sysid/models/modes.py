@@ -23,7 +23,7 @@ class Modes(Model):
     nk : int, list of int or None
         The lag of the first response, in samples, which may be 0. By default it is inferred.
     noise : White, StudentT, ARMA or Drift, optional
-        By default it is found from the data: up to ARMA(4, 2), with Gaussian or Student-t innovations.
+        By default it is found from the data: up to ARMA(4, 2), with any drift, outliers and changes of load.
     offset : bool or "each", default True
         Estimate a constant in the output: one for all experiments, or one for each.
 

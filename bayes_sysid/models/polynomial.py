@@ -30,7 +30,8 @@ class Polynomial(Model):
     kernel : Kernel, str or list, optional
         The prior on B. By default `kernels.Ridge`, with its variance integrated out.
     noise : noise model, optional
-        The distribution of e. Only a model without A, C and D takes a coloured one.
+        The distribution of e. Only a model without A, C and D takes a coloured one, and by default finds it from
+        the data. ``noise.White()`` is the textbook model, which takes the record as it stands.
     offset : bool or "each", default True
         Estimate a constant in the output: one for all experiments, or one for each.
     priors : dict, optional
@@ -137,7 +138,7 @@ class OE(Polynomial):
     Parameters
     ----------
     nb, nf, nk, kernel, noise, offset, priors
-        As for `Polynomial`. The orders are open by default, and the noise may be coloured.
+        As for `Polynomial`. The orders are open by default, and the noise is found from the data.
 
     Examples
     --------

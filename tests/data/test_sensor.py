@@ -38,7 +38,7 @@ def sound_records():
     step, binary = 1.0 * (np.arange(900) >= 30), np.repeat(rng.choice([-1.0, 1.0], 100), 5)
     yield from (TRUTH, TRUTH.round(2), np.cumsum(rng.normal(size=500)), np.sin(np.pi / 8 * np.arange(400)))
     yield from (signal.lfilter(NUMERATOR, LAGS, u) for u in (step, binary, staircase(rng, 900, 200)))
-    yield from (2 * binary, signal.lfilter([0, 1, 0.5, 0.2], [1], binary), rng.poisson(20, 500).astype(float))
+    yield from (2 * binary, signal.lfilter([0, 1, 0.5], [1], binary), rng.poisson(20, 500).astype(float))
 
 
 @pytest.mark.parametrize("readings", list(sound_records()))

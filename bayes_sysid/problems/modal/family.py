@@ -83,7 +83,8 @@ class ModalFamily(TransferFamily):
     def _found(self, group: Series, part: Callable[[Series], Series]) -> ModalIntegral:
         found = self.surveyed(group)
         revised = found.under_misfit() if self.noise is None else None
-        if revised and self._simulation_error(found) > _SHARED * revised.series.findings.misfit.size:
+        misfit = revised and revised.series.findings.misfit
+        if revised and misfit and self._simulation_error(found) > _SHARED * misfit.size:
             revise(group, found := revised)
         found = replace(found, series=part(found.series))
         integral = self._explored(found)

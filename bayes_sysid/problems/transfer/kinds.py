@@ -84,9 +84,9 @@ def _explored(family: Open, survey: Survey, flags: Flags) -> _Recoloured:
     def under(colour: Colour) -> _Recoloured:
         return _recoloured(_searched(family, survey.series, colour, flags))
 
-    # Ringing that the pilot cannot follow passes for colour. It is none if a finer model leaves white residuals.
+    # Ringing that the pilot cannot follow passes for colour. It is none if no colour helps a finer model.
     may_ring = survey.colour != WHITE and survey.pilot and survey.pilot.is_outrun
-    if may_ring and colours.is_white((white := under(WHITE)).first):
+    if may_ring and (white := under(WHITE)).trials[0] is white.first:
         return white
     own = under(survey.colour)
     if own.log_posterior < colours.log_posterior(own.first) + _MISLEADING:

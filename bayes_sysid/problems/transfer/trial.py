@@ -64,7 +64,7 @@ class Trial:
 
     @cached_property
     def simulation_errors(self) -> Array:
-        """The same with the transient left in, since a slow one can stand for a drift, and holds for no other record."""
+        """The same with the transient left in: a slow one can stand for a drift, and holds for no other record."""
         return self.problem.marginal.disturbances(self.problem.arguments(self.values), PULSES)
 
     @cached_property

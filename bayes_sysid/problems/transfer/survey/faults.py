@@ -17,7 +17,7 @@ from bayes_sysid.data.sensor import Intervals, Sensor
 from bayes_sysid.data.series import Series
 from bayes_sysid.problems.transfer.survey.readings import WEAKEST, Sites
 from bayes_sysid.problems.transfer.trial import Trial
-from bayes_sysid.support import Array
+from bayes_sysid.support import Array, Values
 
 MOST_SHIFTS = 10  # more are better told as drift
 _SLAB = 8.0  # the scale of an outlier's Cauchy distribution, in standard deviations of an ordinary sample
@@ -79,7 +79,7 @@ class Faults:
         )
 
     def window(self, rows: slice) -> Faults:
-        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: Values = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return Faults(self.raw.window(rows.start, rows.stop), is_sound=self.is_sound, **arrays)
 
     @staticmethod
@@ -88,7 +88,7 @@ class Faults:
         names = (name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray))
         starts = np.cumsum([0, *(len(part.raw) for part in parts)])
         shifts = tuple(int(start + time) for part, start in zip(parts, starts, strict=False) for time in part.shifts)
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        arrays: Values = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         return Faults(raw, shifts=shifts[:MOST_SHIFTS], **arrays)
 
     @property

@@ -262,7 +262,7 @@ def _final(series: Series, faults: Faults, pilot: Pilot, intervals: Intervals, n
         found = found.having(predictor=next(fit for colour, fit in fits.items() if colour.integrated).predictor)
     if not (intervals.notes or faults.outliers.any()):
         return found.having(log_densities=None)
-    log_densities = np.where(series.scored, final.findings.log_densities, np.nan)
+    log_densities = np.where(series.scored, np.asarray(final.findings.log_densities), np.nan)
     inexact = np.count_nonzero((faults.lower < faults.upper) | (series.observed & ~faults.raw.observed))
     found = found.having(log_densities=log_densities, inexact=inexact)
     if not faults.outliers.any():

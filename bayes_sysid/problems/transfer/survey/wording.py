@@ -8,6 +8,8 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.problems.transfer.survey.feedback import Loop
 from bayes_sysid.support import Note
 
+_OPEN = "If there was no feedback, give closed_loop=False."
+
 
 def on_loops(series: Series, loops: Sequence[Loop], controlled: Sequence[int]) -> list[Note]:
     notes = []
@@ -17,11 +19,11 @@ def on_loops(series: Series, loops: Sequence[Loop], controlled: Sequence[int]) -
                 f"{source!r} follows {series.name!r} by a controller's law, and nothing else moves it. Such a record "
                 "can hardly tell the plant from its disturbances, so the bands rest on the prior."
             )
-            remedy = "Log a few steps of the set point, or a test in manual mode. If there was no feedback, give closed_loop=False."
+            remedy = "Log a few steps of the set point, or a test in manual mode. " + _OPEN
             notes.append(Note("unexcited_loop", text, remedy))
         elif index in controlled and not series.closed_loop:
             text = f"{source!r} reacts to {series.name!r}, so a move within the sample is taken for the controller's."
-            notes.append(Note("lag_zero", text, "If there was no feedback, give closed_loop=False."))
+            notes.append(Note("lag_zero", text, _OPEN))
     return notes
 
 

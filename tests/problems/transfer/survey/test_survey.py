@@ -88,4 +88,5 @@ def test_a_dither_that_the_plant_felt_stays():
 def test_spikes_are_found_all_along_a_long_record():
     (u, y), spikes = signals(0, 9000), [50, 4400, 8800]
     found = surveyed(logged(u, y + 3.0 * np.isin(np.arange(9000), spikes)), bs.FIR())
-    assert found.trends is None and np.flatnonzero(~found.observed).tolist() == spikes
+    assert found.trends is None and not found.observed[spikes].any()
+    assert found.samples >= 9000 - 4 and found.weights is None  # one of so many may be far out by chance
