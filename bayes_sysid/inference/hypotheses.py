@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -76,6 +76,13 @@ class Hypotheses:
     def shares(self) -> list[tuple[Located, float]]:
         """Of the posterior, for the plausible alternatives."""
         return [pair for pair in zip(self.located, normalised(self._log_masses), strict=True) if pair[1] > NEGLIGIBLE]
+
+    def alike(self) -> Hypotheses:
+        """Only the alternatives that have the likeliest one's parameters."""
+        if len({tuple(own.problem.priors) for own in self.alternatives}) == 1:
+            return self
+        kept = [own for own, space, _ in self.located if space.has_coordinates_of(self.likeliest.space)]
+        return replace(self, alternatives=kept)
 
     def plausible(self) -> Sequence[Alternative]:
         if self.is_screened or len(self.alternatives) == 1:

@@ -12,7 +12,7 @@ from bayes_sysid.noise import White
 from tests import factory
 from tests.conditions import assert_nominal
 from tests.factory import CONDITIONS, GAIN, LAGS, LEVEL, NUMERATOR, SLOPE, logged, signals
-from tests.plants import impulse, inside
+from tests.plants import impulse, inside, series_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
 
@@ -168,6 +168,15 @@ def test_findings_survive_saving(tmp_path):
     post = OE.fit(logged(u, y + 2.0 * (np.arange(400) == 99), closed_loop=True))
     loaded = bs.load(post.save(tmp_path / "loop.nc"))
     assert loaded.data.closed_loop and loaded.probability("feedback") == 1 and list(loaded.outliers["sample"]) == [99]
+
+
+@pytest.mark.coverage
+def test_nuts_agrees_with_fit_where_the_kinds_differ_in_their_parameters():
+    data = logged(*CONDITIONS["coloured"](0))[:200]
+    quick, sampled = bs.FIR(nk=3).fit(data), bs.FIR(nk=3).sample(data, 200, 200, 1, random_seed=0, progressbar=False)
+    family, series = series_of(bs.FIR(nk=3), data)
+    assert "tail" in {name for own in family.weigh(series).alternatives for name in own.problem.priors}
+    assert (abs(quick.step(30).median - sampled.step(30).median) <= quick.step(30).std / 2).all()
 
 
 def test_pymc_takes_the_likeliest_kind_and_says_so():

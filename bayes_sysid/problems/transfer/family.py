@@ -112,8 +112,10 @@ class TransferFamily(Family[Series]):
             return self.hypotheses(group)
         found = self.surveyed(group)
         if self.scope.colour:
-            return kinds.weighed(self, found, mix)
-        return kinds.likeliest(self, found.series, None, found.integrators)
+            every = kinds.weighed(self, found, mix)
+        else:
+            every = kinds.likeliest(self, found.series, None, found.integrators)
+        return every if mix else every.alike()
 
     def starts(self, groups: list[Series]) -> list[Start]:
         if fixed := [name for name, given in self.priors.items() if given is not None and not is_symbolic(given)]:
