@@ -89,6 +89,13 @@ class Series(Observations):
         return self.inputs + self.along_time(self.levels)
 
     @cached_property
+    def single_sines(self) -> list[bool]:
+        """For each input, whether it is one sine, as closely as a record can tell frequencies apart."""
+        each = zip(*(past.tones for past in self.pasts), strict=True)
+        frequencies = (np.concatenate([own.frequencies for own in tones]) if all(tones) else [] for tones in each)
+        return [bool(len(own) and np.ptp(own) < 1 / self.longest) for own in frequencies]
+
+    @cached_property
     def age(self) -> Array:
         """Of each sample: how many its experiment had before it."""
         return np.arange(len(self)) - self.along_time(self.bounds[:-1])

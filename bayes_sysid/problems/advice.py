@@ -82,9 +82,8 @@ def _on_delays(series: Series, delays: Sequence[int], is_open: Sequence[bool]) -
 
 
 def _on_sines(series: Series) -> Iterator[Note]:
-    for source, *tones in zip(series.channels.inputs, *(past.tones for past in series.pasts), strict=True):
-        frequencies = np.concatenate([own.frequencies for own in tones]) if all(tones) else np.empty(0)
-        if frequencies.size and np.ptp(frequencies) < 1 / series.longest:  # closer than a record can tell apart
+    for source, is_sine in zip(series.channels.inputs, series.single_sines, strict=True):
+        if is_sine:
             text = (
                 f"{source!r} is one sine, so the data show the response at its frequency alone. Everything else, the "
                 "gain too, rests on the prior and the orders."

@@ -52,6 +52,7 @@ def test_a_fit_under_sines_finds_the_driven_frequencies_and_the_first_outputs(mo
 
 
 @pytest.mark.filterwarnings("ignore::bayes_sysid.ModelWarning")
+@pytest.mark.coverage
 def test_a_sine_does_not_pass_for_a_long_delay():
     """Every delay fits one sine, and a long one also frees more of the first samples."""
     model = bs.OE(nb=2, nf=2, kernel="Ridge")  # the default prior, named so that one sine is not refused

@@ -187,7 +187,7 @@ def collinear():
             "late_response",
             "90 samples later",
         ),
-        (bs.FIR(), running(0, samples=700, b=[0] * 495 + B), "delay_limit", "end of the range"),
+        (bs.FIR(nb=10, noise=White()), running(0, samples=700, b=[0] * 495 + B), "delay_limit", "end of the range"),
         (bs.FIR(nk=1, noise=White()), running(0, d=[1, -0.9]), "coloured", "far from white.*noise=bs.noise.ARMA"),
         (bs.FIR(nb=10, nk=1), running(0, f=[1, -0.9]), "truncated", "cut short.*nb"),
         (bs.FIR(nk=1, noise=White()), integrating(), "unsettled", "has not died out"),

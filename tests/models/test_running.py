@@ -70,7 +70,7 @@ def test_a_loop_that_nothing_excites_gets_a_wide_band_and_a_note(fit):
     assert inside(post.gain(), GAIN, 0.9) and inside(post.gain(), -GAIN, 0.9) and "set point" in note.remedy
 
 
-@pytest.mark.parametrize("model", [bs.FIR(), bs.OE(nb=1, nf=2)], ids=repr)
+@pytest.mark.parametrize("model", [bs.FIR(), SLOW(bs.OE(nb=1, nf=2))], ids=repr)
 def test_a_dead_time_of_nearly_half_the_record(model):
     post = model.fit(logged(*signals(0, 240, plant=(np.r_[np.zeros(100), NUMERATOR], LAGS))))
     assert float(post.delay.sel(nk=slice(100, 106)).sum()) > 0.9 and inside(post.gain(), GAIN, 0.99)

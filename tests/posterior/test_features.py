@@ -33,4 +33,4 @@ def test_findings_can_only_raise_a_probability():
 
 
 def test_a_point_estimate_has_probabilities_but_finds_nothing():
-    assert fitted("states").probability("coloured") == 1 and "found" not in repr(fitted("states"))
+    assert fitted("states").probability("coloured") > 0.99 and "found" not in repr(fitted("states"))

@@ -92,6 +92,7 @@ class Pilot:
         length = self.series.longest
         areas = np.abs(self.trial.impulse(length))
         is_slow = areas[:, int(_LATE * length) :].sum(axis=1) > _MUCH * areas.sum(axis=1)
+        is_slow &= ~np.array(self.series.single_sines, bool)  # one frequency cannot tell a lag from a sum
         found = [self]
         for index in np.flatnonzero(is_slow | np.array(self.flags, bool)):
             best = found[0]
