@@ -92,8 +92,7 @@ class Series(Observations):
     def single_sines(self) -> list[bool]:
         """For each input, whether it is one sine, as closely as a record can tell frequencies apart."""
         each = zip(*(past.tones for past in self.pasts), strict=True)
-        frequencies = (np.concatenate([own.frequencies for own in tones]) if all(tones) else [] for tones in each)
-        return [bool(len(own) and np.ptp(own) < 1 / self.longest) for own in frequencies]
+        return [all(own) and bool(np.ptp(np.hstack([t.frequencies for t in own])) < 1 / self.longest) for own in each]
 
     @cached_property
     def age(self) -> Array:

@@ -143,8 +143,6 @@ def _mixed(
     for trial in others:
         if colours.log_posterior(trial) > colours.log_posterior(best) - WORTH_INTEGRATING:
             alternatives.append(Alternative(trial.problem, all_delays + log_prior(trial), [trial.values]))
-    return (
-        replace(found, log_prior=log_prior(best))
-        if best is first and len(alternatives) == len(found.shares())
-        else Hypotheses(alternatives)
-    )
+    if best is first and len(alternatives) == len(found.shares()):  # their peaks are known already
+        return replace(found, log_prior=log_prior(best))
+    return Hypotheses(alternatives)
