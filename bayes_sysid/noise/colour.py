@@ -80,8 +80,3 @@ def split(noise: Noise | None) -> tuple[ARMA, Innovations]:
     if noise is not None and not isinstance(noise, Innovations):
         raise ValueError(f"noise must be bs.noise.White, StudentT, Known, ARMA or Drift, or None, not {noise!r}.")
     return _COLOURLESS, noise or _GAUSSIAN
-
-
-def compose(nd: int, nc: int, innovations: Innovations | None) -> Noise | None:
-    """The inverse of `split`."""
-    return ARMA(int(nd), int(nc), innovations) if nd or nc else innovations

@@ -15,17 +15,18 @@ from bayes_sysid.lti.knots import spaced_knots
 from bayes_sysid.lti.polynomials import roots
 from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.transfer import colours, terms
-from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags
+from bayes_sysid.problems.transfer.colours import DRIFT, WHITE, Colour, Flags
 from bayes_sysid.problems.transfer.structure import Naming, Structure
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers import residuals
-from bayes_sysid.support import Offset
+from bayes_sysid.support import Array, Offset
 
 _KNOTS = 60  # for one input, and fewer for each of several
 _FEWEST_KNOTS = 24
 _BEYOND = 2  # lengths of the record that the response may last
 _LATE = 1 / 8  # of the record. A response with much of its area after that may never settle
 _RINGING = 0.9  # the modulus of a pole
+_STEP = 0.2  # of a drifting level, over the white noise: a first guess
 _MUCH = 0.05
 
 
@@ -81,17 +82,24 @@ class Pilot:
         """Under the likeliest colour. With `anyway`, one is tried even if the noise looks white."""
         trial = self.trial
         trials = [trial, *colours.drifting(trial)]
+        if len(trials) == 1 and self.colour == WHITE and self._are_slow().any():  # the drift may be all in the response
+            guess = {"noise_std": trial.std, "C_reflection": np.array([_STEP - 1])}
+            trials.append(Trial.searched(trial.problem.changed(**DRIFT._asdict()), [guess]))
         if anyway or self.colour != WHITE or not colours.is_white(trial):
             fits = colours.ranked_on(max(trials, key=colours.log_posterior))
             colour = next(colour for colour in fits if colour != WHITE or not anyway)
             trials.append(colours.under(trial, colour, fits[colour]))
         return replace(self, trial=max(trials, key=colours.log_posterior))
 
-    def integrating(self) -> list[Pilot]:
-        """With the two best choices of integrators. One input after another is tried."""
+    def _are_slow(self) -> Array:
+        """For each input, whether its response lasts much of the record."""
         length = self.series.longest
         areas = np.abs(self.trial.impulse(length))
-        is_slow = areas[:, int(_LATE * length) :].sum(axis=1) > _MUCH * areas.sum(axis=1)
+        return areas[:, int(_LATE * length) :].sum(axis=1) > _MUCH * areas.sum(axis=1)
+
+    def integrating(self) -> list[Pilot]:
+        """With the two best choices of integrators. One input after another is tried."""
+        is_slow = self._are_slow()
         is_slow &= ~np.array(self.series.single_sines, bool)  # one frequency cannot tell a lag from a sum
         found = [self]
         for index in np.flatnonzero(is_slow | np.array(self.flags, bool)):

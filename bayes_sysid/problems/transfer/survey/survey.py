@@ -9,27 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayes_sysid.data.observations import SEARCHED, busiest, robust_std
+from bayes_sysid.data.observations import SEARCHED, busiest
 from bayes_sysid.data.sensor import Intervals
 from bayes_sysid.data.series import Series
-from bayes_sysid.lti.filters import filtered, shifted
-from bayes_sysid.lti.polynomials import monic, padded, radius, stabilised
 from bayes_sysid.problems.transfer import colours, misfit
 from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags
 from bayes_sysid.problems.transfer.survey import inputs, wording
 from bayes_sysid.problems.transfer.survey.faults import Faults
 from bayes_sysid.problems.transfer.survey.feedback import Loop, loop_of
 from bayes_sysid.problems.transfer.survey.pilot import Pilot
+from bayes_sysid.problems.transfer.survey.signs import Autoregression, is_noiseless
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers.transfer.design import Source
-from bayes_sysid.solvers.transfer.starts import EquationErrors, likely_delays
 from bayes_sysid.support import Array, Note, Offset, progress_bar
 
 _BLOCK = 4000  # samples that the pilot takes at a time
 _FEWEST = 30  # samples, in fewer of which no fault can be told from the plant
-_ORDER = 8  # of the autoregression that looks for signs
-_LATE = 50  # the longest delay that it allows for, in a record without noise
-_NOISELESS = 1e-4  # of the output's scale, as in a simulation that is saved with four decimals
 _ROUNDS = 8  # in which events are added and dropped
 _SWEEPS = 3  # of expectation propagation between two climbs
 _PASSES = 4  # of those climbs, before the colour is chosen again
@@ -100,23 +95,24 @@ def _survey(series: Series, scope: Scope) -> Survey:
     plain = [(False,) * len(series.inputs)]
     if series.samples < _FEWEST:
         return Survey(series, plain)
-    is_sound = _is_noiseless(series.excerpt)
+    is_sound = is_noiseless(series.excerpt)
     intervals = Intervals(series.y[series.observed], series.output_origin, series.name, is_sound)
     if np.isfinite([intervals.lower, intervals.upper]).all(axis=0).sum() < _FEWEST / 3:
         return Survey(series, plain)
     faults = Faults.of(series, intervals, scope.sites and len(series) <= SEARCHED, is_sound)
     rows = busiest([faults.series], _BLOCK)
     part = faults.window(rows)
-    errors, slowest, steps = _autoregression(part)
+    quick = Autoregression(part.series.without(part.spikes))
+    odd = quick.suspects(faults.series) | faults.spikes | faults.intervals
     readings = series.window(rows.start, rows.stop)  # a controller acts on them, right or wrong
-    loops = [loop_of(readings, index, errors, step) for index, step in enumerate(steps)]
+    loops = [loop_of(readings, index, quick.errors, step) for index, step in enumerate(quick.steps)]
     chance = max((loop.probability for loop in loops), default=0.0)
     suspects = [i for i, loop in enumerate(loops) if loop.is_instant and scope.delays[i] is None]
     found = {"probabilities": {"feedback": chance}, "controlled": suspects}
     cleaned = _denoised(series, loops) if scope.inputs else series
     may_part = scope.offset is True and len(series.spans) > 1
-    signs = [intervals.notes, faults.spikes.any(), _has_outliers(errors), cleaned is not series, may_part]
-    if not (scope.colour or any(signs) or (scope.integrators and slowest > 1 - _NEAR_ONE / len(part.raw))):
+    signs = [intervals.notes, odd.any(), cleaned is not series, may_part]
+    if not (scope.colour or any(signs) or (scope.integrators and quick.slowest > 1 - _NEAR_ONE / len(part.raw))):
         return Survey(series.having(**found, notes=wording.on_loops(series, loops, suspects)), plain)
 
     may_integrate = bool(scope.offset or series.settled.all())  # else there is no level to start from
@@ -138,49 +134,15 @@ def _survey(series: Series, scope: Scope) -> Survey:
     choices = pilot.integrating() if scope.integrators and may_integrate else [pilot]
     pilot = choices[0]
     whole = replace(faults.raw, findings=part.raw.findings)
-    faults = replace(part, raw=whole) if len(series) == len(part.raw) else _in_blocks(pilot, replace(faults, raw=whole))
+    faults = (
+        replace(part, raw=whole) if len(series) == len(part.raw) else _in_blocks(pilot, replace(faults, raw=whole), odd)
+    )
     final = _final(series, _within(faults, scope), pilot, intervals, notes)
     if scope.colour and loops and not any(loop.is_excited for loop in loops):
         return Survey(misfit.uninformative(final), plain, pilot)
     flags = [choice.flags for choice in choices] if scope.integrators else plain
     close = sum(not colours.log_posterior(each.trial) < colours.log_posterior(pilot.trial) - _RIVAL for each in choices)
     return Survey(final, flags[:close], pilot, flags[close:])
-
-
-def _autoregression(faults: Faults) -> tuple[Array, float, Array]:
-    """Its errors, NaN where it would rest on an unknown sample; its slowest pole; and each input's step response."""
-    series = faults.series.without(faults.spikes)
-    equations = EquationErrors(series, [0] * len(series.inputs))
-    order = _order(series)
-    nb = [order] * len(series.inputs)
-    rows = equations.rows(equations.series.y, series.inputs, order, nb)
-    coefficients = equations.solve(rows, weights := equations.weights(order, nb))
-    is_known = shifted(series.observed, np.arange(order + 1), series.bounds).all(axis=0) & (weights > 0)
-    errors = np.where(is_known, rows[-1] - coefficients @ rows[:-1], np.nan)
-    a = monic(coefficients[:order])
-    steps = filtered(padded(coefficients[order:-1].reshape(-1, order), 3 * _ORDER), None, stabilised(a)).cumsum(axis=1)
-    return errors, float(radius(a)), steps
-
-
-def _is_noiseless(series: Series) -> bool:
-    """Whether a short regression gives every reading, as in a simulation. Its flats and corners are then no faults."""
-    delays = [max(min(own) - 1, 0) for own in likely_delays(series, min(series.longest // 2, _LATE))]
-    equations = EquationErrors(series, delays)
-    order = _order(series)
-    rows = equations.rows(equations.series.y, series.inputs, order, [order] * len(delays))
-    weights = equations.weights(order, [order] * len(delays))
-    errors = (rows[-1] - equations.solve(rows, weights) @ rows[:-1])[weights > 0]
-    return bool(errors.std() < _NOISELESS * series.output_scale)
-
-
-def _order(series: Series) -> int:
-    return int(np.clip(series.samples // (4 * len(series.inputs) + 8), 1, _ORDER))
-
-
-def _has_outliers(errors: Array) -> bool:
-    """Or too few errors to tell."""
-    known = errors[~np.isnan(errors)]
-    return 2 * len(known) < len(errors) or np.abs(known).max() > -special.ndtri(0.02 / len(known)) * robust_std(known)
 
 
 def _denoised(series: Series, loops: Sequence[Loop]) -> Series:
@@ -229,14 +191,16 @@ def _settled(pilot: Pilot, faults: Faults, anyway: bool = False, may_integrate: 
     return pilot, faults
 
 
-def _in_blocks(pilot: Pilot, faults: Faults) -> Faults:
-    """Through a long record, at the pilot's hyperparameters. Only a block with signs of a fault is fitted."""
+def _in_blocks(pilot: Pilot, faults: Faults, odd: Array) -> Faults:
+    """Through a long record, at the pilot's hyperparameters. Only a block with `odd` samples is fitted."""
+    if not odd.any():
+        return faults
     edges = np.linspace(0, len(faults.raw), 1 + -(-len(faults.raw) // _BLOCK)).astype(int)
     parts = []
     for rows in progress_bar("Surveying the record", list(map(slice, edges, edges[1:]))):
         part = faults.window(rows)
         is_rich = part.raw.samples > _FEWEST and not (any(pilot.flags) and np.ptp(part.raw.inputs, axis=1).min() == 0)
-        if is_rich and (part.intervals.any() or part.spikes.any() or _has_outliers(_autoregression(part)[0])):
+        if is_rich and odd[rows].any():
             part = _followed(pilot.on(part.series, False, transient_std=part.raw.output_scale), part, follow=False)[1]
         parts.append(part)
     return Faults.joined(faults.raw, parts)
