@@ -12,7 +12,7 @@ from scipy import fft
 
 from bayes_sysid.data.findings import Misfit
 from bayes_sysid.data.series import Series
-from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags, integrating, log_posterior, ranked
+from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags, integrating, ranked
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.support import Array, Note
@@ -21,6 +21,7 @@ type Search = Callable[[TransferProblem], Trial]
 
 _DROWNING = 30.0  # the whole record then shows only a response that is this many times the output's size
 _BETTER = 0.8  # of the error's size. Under real drift both simulations miss mostly the drift, and so come closer
+_FOR_A_RAMP = 2.0  # the factor by which an integrator must lower the error
 _SMOOTH = 10.0  # the error's size over its innovations', from which it may well be a misfit
 _ROUGH = 4.0  # below which it is noise
 _FOLDS = 5  # the first is never scored, since it alone tells the initial state
@@ -75,7 +76,7 @@ def _redundancy(white: Trial) -> float:
 
 class Verdict(NamedTuple):
     series: Series  # with its misfit
-    integrators: list[Flags]  # the choices that simulate well
+    integrators: list[Flags]  # the choice that simulates well
 
 
 def check(rich: Trial, search: Search, raw: Series, choices: Sequence[Flags]) -> Verdict | None:
@@ -93,9 +94,11 @@ def check(rich: Trial, search: Search, raw: Series, choices: Sequence[Flags]) ->
     for remaining in range(_NARROWINGS, 0, -1):
         trials = {flags: search(integrating(white, raw.having(misfit=Misfit(width)), flags)) for flags in choices}
         sizes = {flags: size_of(series, trial.simulation_errors) for flags, trial in trials.items()}
-        size = min(sizes.values())
-        choices = [flags for flags in choices if _BETTER * sizes[flags] <= size]
-        widened = max((trials[flags] for flags in choices), key=log_posterior)
+        # An integrator brings a ramp, which fits a little of any misfit and then runs away.
+        flags = min(choices, key=lambda own: sizes[own] * _FOR_A_RAMP ** any(own))
+        choices = [flags]
+        widened = trials[flags]
+        size = sizes[flags]
         following = size * np.sqrt(_redundancy(widened)) if size < own / _BETTER else width / _SMOOTH
         if remaining == 1 or following > _BETTER * width:
             break
