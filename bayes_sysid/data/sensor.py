@@ -15,6 +15,7 @@ _OFF_GRID = 0.15  # in steps, which are themselves rounded in a file
 _CHANGES = 8  # fewer show no pattern in time
 _LEVELS = 20  # a signal of fewer values may be the exact response to an input of a few
 _PILE = 4  # how many times as often as its neighbour a limit is read
+_OUTLASTS = 2  # times any other value, for which a limit that is reached only once is read. Else it may be a hold
 _ABRUPT = 2  # samples on the value before a limit. A signal that settles lingers there for longer
 _BEYOND_CHANCE = 5  # how many times as many repeats as a fine sensor's step would give
 _EDGE = 1.25  # a tenth of the changes lie within this factor of a dead band, since they were stored on crossing it
@@ -97,7 +98,8 @@ class Intervals:
             values, counts = np.unique(np.round((sign * readings - limit) / self._tiny), return_counts=True)
             lingers = readings[arrivals] == readings[np.maximum(arrivals - _ABRUPT, 0)]
             is_abrupt = lingers.mean() < 0.5 and np.median(limit - sign * readings[arrivals]) > self._tiny
-            if len(values) >= _SPAN and counts[-1] >= _PILE * counts[-2] and is_abrupt:
+            is_hold = arrivals.size == 1 and counts[-1] < _OUTLASTS * counts[:-1].max()
+            if len(values) >= _SPAN and counts[-1] >= _PILE * counts[-2] and is_abrupt and not is_hold:
                 clipped |= at_limit
                 self._widen(samples[at_limit], *(0.0, np.inf)[::sign])
                 value = sign * limit + self._origin
@@ -122,7 +124,7 @@ class Intervals:
     def _find_holds(self, samples: Array) -> bool:
         """Repeats that chance does not explain: within a historian's dead band, or of a value that was not renewed."""
         sizes = np.abs(np.diff(self._readings[samples]))
-        changes = sizes[sizes > 0]
+        changes = sizes[(sizes > 0) & (np.diff(samples) == np.diff(samples).min())]  # not across a clipped stretch
         last = np.maximum.accumulate(np.where(sizes > 0, np.arange(len(sizes)), 0))
         held = (sizes == 0) & (sizes[last] > self._tiny)  # a response without noise starts and ends at rest
         if not held.any() or len(np.unique(self._readings[samples])) < _LEVELS:

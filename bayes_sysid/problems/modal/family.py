@@ -82,10 +82,9 @@ class ModalFamily(TransferFamily):
 
     def _found(self, group: Series, part: Callable[[Series], Series]) -> ModalIntegral:
         found = self.surveyed(group)
-        revised = found.under_misfit() if self.noise is None else None
-        misfit = revised and revised.series.findings.misfit
-        if revised and misfit and self._simulation_error(found) > _SHARED * misfit.size:
-            revise(group, found := revised)
+        verdict = found.verdict() if self.noise is None else None
+        if verdict and (verdict.is_bent or self._simulation_error(found) > _SHARED * verdict.misfit.size):
+            revise(group, found := found.under(verdict))
         found = replace(found, series=part(found.series))
         integral = self._explored(found)
         if not integral.drifts or integral.simulation_error < _RUINED * found.simulation_error:

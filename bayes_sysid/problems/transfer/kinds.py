@@ -59,7 +59,7 @@ def likeliest(family: Open, series: Series, colour: Colour | None, choices: Sequ
 def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
     """With every plausible kind or, without `mix`, the likeliest."""
     if len(survey.series) > LONG:
-        survey = survey.under_misfit() or survey
+        survey = survey.under(survey.verdict())
     series = survey.series
     if series.findings.misfit:
         return _widened(family, series, survey.integrators)
@@ -74,7 +74,7 @@ def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
         trials.append(Trial.searched(problem, family.guesses(problem)))
     trials.sort(key=lambda trial: -colours.log_posterior(trial))
     if verdict := misfit.check(trials[0], family.rival, series, survey.conceivable):
-        return _widened(family, *verdict)
+        return _widened(family, verdict.on(series), [verdict.integrators])
     return replace(_mixed(found, first, trials if mix else trials[:1], family.guesses), taken=taken(trials[0].problem))
 
 

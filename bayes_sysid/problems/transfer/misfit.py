@@ -1,7 +1,8 @@
 """Whether what a fit leaves is noise, or the error of a model that cannot follow the plant.
 
 A rich noise model takes a smooth misfit for a slow disturbance, and then fits G where the input has no power. The
-evidence approves, and the simulation is ruined. So simulations of held-out samples decide.
+evidence approves, and the simulation is ruined. So an error counts as a misfit if curves explain much of it, or else if
+a fit under white noise simulates held-out samples far better.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from bayes_sysid.data.findings import Misfit
+from bayes_sysid.data.findings import Misfit, Predictor
 from bayes_sysid.data.series import Series
+from bayes_sysid.problems.transfer import bends
 from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags, integrating, ranked
 from bayes_sysid.problems.transfer.problem import TransferProblem
 from bayes_sysid.problems.transfer.trial import Trial
@@ -24,9 +26,11 @@ _BETTER = 0.8  # of the error's size. Under real drift both simulations miss mos
 _FOR_A_RAMP = 2.0  # the factor by which an integrator must lower the error
 _SMOOTH = 10.0  # the error's size over its innovations', from which it may well be a misfit
 _ROUGH = 4.0  # below which it is noise
+_COLOURED = 2.5  # the same, where a curve shows it to be a misfit. Below, white noise would change little
+_BENT = 0.25  # of the error's size, from which curves are taken to be its cause
 _FOLDS = 5  # the first is never scored, since it alone tells the initial state
-_FEWEST = 40  # independent samples that a misfit is taken to leave, so that the prior does not take over
-_NARROWINGS = 3  # of the white noise, from above. From below, a flexible model would pass through the misfit
+_FEWEST = 25  # independent samples that a misfit is taken to leave, so that the prior does not take over
+_NARROWINGS = 2  # of the white noise, from above. From below, a flexible model would pass through the misfit
 _BINS = 20  # over which the error's spectrum is averaged, since the fit has emptied the input's own
 
 
@@ -67,7 +71,7 @@ def _held_out(trial: Trial) -> float:
 def _redundancy(white: Trial) -> float:
     """How many samples count as one: the error's spectrum over its mean, averaged over the simulation's spectrum."""
     series = white.series
-    parts = np.array([white.disturbances, series.y - white.disturbances])[:, series.scored]
+    parts = np.array([white.disturbances, white.simulation])[:, series.scored]
     errors, simulated = np.abs(fft.dct(parts - parts.mean(axis=1, keepdims=True))) ** 2
     smooth = np.convolve(errors, np.ones(_BINS) / _BINS, "same")
     ratio = smooth @ simulated / (errors.mean() * simulated.sum())
@@ -75,52 +79,77 @@ def _redundancy(white: Trial) -> float:
 
 
 class Verdict(NamedTuple):
-    series: Series  # with its misfit
-    integrators: list[Flags]  # the choice that simulates well
+    misfit: Misfit
+    predictor: Predictor
+    integrators: Flags  # the choice that simulates well
+    is_bent: bool  # whether every linear model has this misfit
+
+    def on(self, series: Series) -> Series:
+        text = (
+            f"What the model leaves of {series.name!r} is its own error rather than noise: the plant is not linear, or "
+            "is of a higher order. So the model is fitted to simulate well, and its bands are widened for that error."
+        )
+        noted = series.having(notes=[*series.findings.notes, Note("misfit", text)])
+        return _with(noted, self.misfit, self.predictor)
 
 
 def check(rich: Trial, search: Search, raw: Series, choices: Sequence[Flags]) -> Verdict | None:
     """`search` finds the peak of a problem from no earlier one. White noise may prefer other `choices` of the
     integrators of the `raw` series."""
     series = rich.series
-    if Colour.of(rich.problem.structure) == WHITE or series.findings.probabilities.get("feedback", 0.0) > 0.5:
+    if series.findings.probabilities.get("feedback", 0.0) > 0.5:
         return None  # under feedback, a biased model is the better simulator
-    if not is_smooth(rich):
-        return None
     own = size_of(series, rich.simulation_errors)
-    needed = min(own / rich.std / _SMOOTH, _BETTER)
-    white = rich.problem.changed(**WHITE._asdict())
-    width = own * np.sqrt(_redundancy(rich))
-    for remaining in range(_NARROWINGS, 0, -1):
-        trials = {flags: search(integrating(white, raw.having(misfit=Misfit(width)), flags)) for flags in choices}
-        sizes = {flags: size_of(series, trial.simulation_errors) for flags, trial in trials.items()}
-        # An integrator brings a ramp, which fits a little of any misfit and then runs away.
-        flags = min(choices, key=lambda own: sizes[own] * _FOR_A_RAMP ** any(own))
-        choices = [flags]
-        widened = trials[flags]
-        size = sizes[flags]
-        following = size * np.sqrt(_redundancy(widened)) if size < own / _BETTER else width / _SMOOTH
-        if remaining == 1 or following > _BETTER * width:
-            break
-        width = following
-    if not (size < needed * own and size * _held_out(widened) < needed**2 * own * _held_out(rich)):
+    curves = bends.share(rich, own) if own > _COLOURED * rich.std else 0.0
+    is_bent = curves >= _BENT
+    if not (is_bent or (own > _ROUGH * rich.std and Colour.of(rich.problem.structure) != WHITE)):
         return None
-    text = (
-        f"What the model leaves of {series.name!r} is its own error rather than noise: the plant is not linear, or is "
-        "of a higher order. So the model is fitted to simulate well, and its bands are widened for that error."
-    )
-    found = _under(raw, widened.series.of_noise(widened.disturbances), width, size)
-    return Verdict(found.having(notes=[*raw.findings.notes, Note("misfit", text)]), list(choices))
+    start = own * max(curves, 1.0)  # a flexible fit may have passed through most of the misfit
+    white = rich.problem.changed(**WHITE._asdict())
+    widened, flags = _narrowed(white, search, raw, choices, start * np.sqrt(_redundancy(rich)))
+    size = size_of(series, widened.simulation_errors)
+    needed = min(own / rich.std / _SMOOTH, _BETTER)
+    if is_bent:
+        is_misfit = size < start / _BETTER
+    else:
+        is_misfit = size < needed * own and size * _held_out(widened) < needed**2 * own * _held_out(rich)
+    if not is_misfit:
+        return None
+    errors = widened.series.of_noise(widened.disturbances)
+    return Verdict(*_described(errors, widened.std, size), flags, is_bent)
+
+
+def _narrowed(
+    white: TransferProblem, search: Search, raw: Series, choices: Sequence[Flags], width: float
+) -> tuple[Trial, Flags]:
+    """The fit under white noise as wide as its own error calls for, with its integrators."""
+
+    def under(width: float, flags: Flags) -> Trial:
+        return search(integrating(white, raw.having(misfit=Misfit(width)), flags))
+
+    trials = {flags: under(width, flags) for flags in choices}
+    # An integrator brings a ramp, which fits a little of any misfit and then runs away.
+    flags = min(choices, key=lambda own: size_of(raw, trials[own].simulation_errors) * _FOR_A_RAMP ** any(own))
+    trial = trials[flags]
+    for _ in range(_NARROWINGS):
+        following = size_of(raw, trial.simulation_errors) * np.sqrt(_redundancy(trial))
+        if following > _BETTER * trial.std:
+            break
+        trial = under(following, flags)
+    return trial, flags
 
 
 def uninformative(series: Series) -> Series:
     """Under white noise so wide that the posterior of G is its prior."""
     width = _DROWNING * series.output_scale * np.sqrt(series.samples)
-    return _under(series, series.of_noise(series.y), width, series.output_scale)
+    return _with(series, *_described(series.of_noise(series.y), width, series.output_scale))
 
 
-def _under(series: Series, errors: Series, width: float, size: float) -> Series:
+def _described(errors: Series, width: float, size: float) -> tuple[Misfit, Predictor]:
     colour, fit = next(iter(ranked(errors).items()))
     as_white = fit.problem.changed(std=width, **WHITE._asdict()).evaluate({})[0]
-    misfit = Misfit(width, size, fit.log_mass + colour.log_prior - as_white)
-    return series.having(misfit=misfit, predictor=series.findings.predictor or fit.predictor)
+    return Misfit(width, size, fit.log_mass + colour.log_prior - as_white), fit.predictor
+
+
+def _with(series: Series, misfit: Misfit, predictor: Predictor) -> Series:
+    return series.having(misfit=misfit, predictor=series.findings.predictor or predictor)

@@ -22,6 +22,8 @@ from bayes_sysid.support import Array, DataError, Offset, Values, limits
 
 _FADE = TC()
 _TRANSIENT_KNOTS = 36  # where every evaluation passes over each regressor. Late in a transient little is lost
+_BRIEF = 5  # beside a misfit, a transient lasts this part of the record at most
+_BRIEF_KNOTS = 12
 _LONG_NUMERATOR = 12  # coefficients; past it B is an impulse response, whose transient fades as FIR's does
 
 
@@ -210,6 +212,9 @@ def add_past(problem: TransferProblem, given: Given) -> None:
         return
     ends = np.add(structure.delays, [knots[-1] for knots in structure.knots])
     fades = problem.naming.is_fir or max(structure.nb) > _LONG_NUMERATOR
+    if series.findings.misfit:  # a slow transient would take up any trend in it
+        _add_fading(problem, max(structure.delays), series.longest // _BRIEF, _BRIEF_KNOTS, "transient_decay", given)
+        return
     head = max(structure.delays) if fades else max(0, *(ends - structure.nf))
     for index, order in enumerate(filter(None, structure.nf)):
         add_pulses(problem, Term(Source.PAST, head + np.arange(order), index), given)
@@ -222,7 +227,12 @@ def add_past(problem: TransferProblem, given: Given) -> None:
     decay = "decay" if is_tied else "transient_decay"
     count = max(structure.nb) + head - min(structure.delays)
     count = min(count, _TRANSIENT_KNOTS) if structure.memory or series.added is not None else count
-    tail = spaced_knots(max(min(ends.max(), series.longest) - head, 1), count)
+    _add_fading(problem, head, min(ends.max(), series.longest) - head, count, decay, given)
+
+
+def _add_fading(problem: TransferProblem, head: int, length: int, count: int, decay: str, given: Given) -> None:
+    """A transient that acts in full for `head` samples, and then fades by the parameter `decay`, over that many knots."""
+    tail = spaced_knots(max(length, 1), count)
 
     def steps(xp: Any, values: Values) -> Array:
         """Those of the TC kernel, after a random walk with its first step's variance."""
@@ -231,7 +241,7 @@ def add_past(problem: TransferProblem, given: Given) -> None:
 
     term = Term(Source.PAST, np.append(np.arange(head), head + tail), nested=True)
     add_transient(problem, term, Formula(steps, (decay,)), given)
-    if not is_tied:
+    if decay not in problem.priors:
         problem.parameter(decay, given.get(decay), priors.DECAY)
 
 

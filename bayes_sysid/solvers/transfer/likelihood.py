@@ -70,8 +70,10 @@ class Marginal:
         return self.design.accumulated(self.design.rows(self.series))
 
     def rows(self, at: Arguments) -> Array:
-        """The regressors and the output. Only a design without denominators has nested terms."""
-        return self._constant_rows if self._constant else self.design.rows(self.series, at.denominators)
+        """The regressors and the output. A nested term has no denominator, so its sums need no pullback."""
+        if self._constant:
+            return self._constant_rows
+        return self.design.accumulated(self.design.rows(self.series, at.denominators))
 
     def _pass(self, at: Arguments, keep: bool = False) -> tuple[Array, Whitener, Array, Array]:
         """One pass over the samples: the rows, the whitener, the innovations and the white rows."""

@@ -46,3 +46,16 @@ class Precision:
         """For each of these rows, added to the output."""
         white = self.whitener.applied(signals)
         return self._heights(self._residuals @ white.T, np.einsum("it,it->i", white, white), self._explained @ white.T)
+
+    def log_evidences(self, signals: Array, stds: Array) -> Array:
+        """That is gained if all these rows are added, with independent heights of each standard deviation in turn.
+
+        With S Q Sᵀ = V diag(λ) Vᵀ and z = Vᵀ S Q y, it is ½ Σ (z² v / (1 + λ v) − log(1 + λ v)) at the variance v.
+        """
+        white = self.whitener.applied(signals) / self._std
+        explained = self._explained @ white.T
+        sizes, directions = np.linalg.eigh(white @ white.T - explained.T @ explained)
+        pulls = self._residuals[0] @ white.T @ directions
+        variances = stds[:, None] ** 2
+        spreads = 1 + sizes.clip(0) * variances
+        return (pulls**2 * variances / spreads - np.log(spreads)).sum(axis=1) / 2

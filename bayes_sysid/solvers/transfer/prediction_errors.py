@@ -156,8 +156,8 @@ class PredictionErrors:
         for e, span in enumerate(series.spans if size else []):
             local[:, e] = regress(white[:size, span], errors[span])
             errors[span] -= local[:, e] @ white[:size, span]
-        # After a gap the prediction is less sure; without this factor the loss would reward that.
-        is_varying = whitener.order and series.has_gaps
+        # After a gap or a vague reading the prediction is less sure; without this factor the loss would reward that.
+        is_varying = whitener.order and not series.is_exact
         inflation = np.exp(whitener.log_determinant / (2 * series.samples)) if is_varying else 1.0
         return errors * inflation, _State(polynomials, whitener, rows, innovations, white, local, inflation)
 

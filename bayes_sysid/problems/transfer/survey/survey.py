@@ -66,17 +66,14 @@ class Survey:
     def conceivable(self) -> list[Flags]:
         return [*self.integrators, *self.unlikely]
 
-    def under_misfit(self) -> Survey | None:
-        """If the pilot finds one, for a family that cannot afford to look itself."""
-        if not (pilot := self.pilot) or self.series.findings.misfit:
+    def verdict(self) -> misfit.Verdict | None:
+        """The pilot's on a misfit, for a family that cannot afford to look itself."""
+        if not self.pilot or self.series.findings.misfit:
             return None
-        verdict = misfit.check(pilot.trial, Trial.searched, pilot.series, self.conceivable)
-        if verdict is None:
-            return None
-        found = verdict.series.findings
-        series = self.series.having(misfit=found.misfit, notes=[*self.series.findings.notes, found.notes[-1]])
-        series = series.having(predictor=series.findings.predictor or found.predictor)
-        return Survey(series, verdict.integrators, pilot)
+        return misfit.check(self.pilot.trial, Trial.searched, self.pilot.series, self.conceivable)
+
+    def under(self, verdict: misfit.Verdict | None) -> Survey:
+        return Survey(verdict.on(self.series), [verdict.integrators], self.pilot) if verdict else self
 
 
 def survey(series: Series, scope: Scope) -> Survey:
