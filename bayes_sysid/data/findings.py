@@ -8,12 +8,13 @@ import numpy as np
 
 from bayes_sysid.support import Array, Note
 
+BRIEF = 5  # a transient that outlasts this part of an experiment may be a misfit
+
 
 class Misfit(NamedTuple):
     """An error that is the model's own, and no noise. G is fitted under white noise, widened to allow for it."""
 
     width: float  # the standard deviation of that white noise
-    size: float = 0.0  # of the error
     log_correction: float = 0.0  # the error's log evidence under its own filter, less that under the white noise
 
 

@@ -104,11 +104,11 @@ def anneal(problem: JumpProblem) -> Annealed:
     return Annealed(_through(problem, chains._replace(log_weight=0.0), powers, 1.0), chains.log_weight)
 
 
-def _joined(batches: Sequence[Any]) -> Any:
+def joined(batches: Sequence[Any]) -> Any:
     return type(batches[0])(*map(np.concatenate, zip(*batches, strict=True)))
 
 
-def _rows(kept: Any, rows: Any) -> Any:
+def rows_of(kept: Any, rows: Any) -> Any:
     return type(kept)(*(part[rows] for part in kept))
 
 
@@ -119,7 +119,7 @@ def _sampled(problem: JumpProblem, chains: Chains, rounds: int) -> tuple[Chains,
         moves = advance(problem, chains, 1.0, _TO_COLLECT, _KEPT)
         chains = chains._replace(states=[move.state for move in moves])
         kept.append([move.kept for move in moves])
-    return chains, [_joined(own) for own in zip(*kept, strict=True)]
+    return chains, [joined(own) for own in zip(*kept, strict=True)]
 
 
 def _settled(problem: JumpProblem, chains: Chains) -> Chains:
@@ -150,7 +150,7 @@ def _by_share(problem: JumpProblem, chains: Chains, kept: Any, rounds: int) -> E
     narrow, inside = problem.narrowed(kept)
     starts = np.flatnonzero(inside)[resample(np.ones(inside.sum()), CHAINS)]
     chart = problem.chart(
-        _joined(_sampled(narrow, chains._replace(states=[_rows(kept, i) for i in starts]), rounds)[1])
+        joined(_sampled(narrow, chains._replace(states=[rows_of(kept, i) for i in starts]), rounds)[1])
     )
     is_odd = np.flatnonzero(chart.inside) * CHAINS // len(chart.inside) % 2 == 1
     value, error = bridged(chart.positions[is_odd], chart.positions[~is_odd], chart.log_density)
@@ -168,7 +168,7 @@ def collect(problem: JumpProblem, annealed: Annealed, draws: int) -> Sampled:
     """The chains run on until they agree, on the posterior and on its evidence, or until that seems out of reach."""
     chains, kept = _sampled(problem, _settled(problem, annealed.chains), _ROUNDS)
     for doubling in range(_DOUBLINGS + 1):
-        every = _joined(kept)
+        every = joined(kept)
         r_hat = _r_hat(problem, every)
         if r_hat <= R_HAT or doubling == _DOUBLINGS:
             evidence = _by_share(problem, chains, every, _NARROW_ROUNDS << doubling)
@@ -177,8 +177,8 @@ def collect(problem: JumpProblem, annealed: Annealed, draws: int) -> Sampled:
         if r_hat > _STUCK:  # the draws so far were still on their way
             chains = _settled(problem, chains)
         chains, later = _sampled(problem, chains, _ROUNDS << doubling)
-        kept = later if r_hat > _STUCK else [_joined(pair) for pair in zip(kept, later, strict=True)]
+        kept = later if r_hat > _STUCK else [joined(pair) for pair in zip(kept, later, strict=True)]
     if not evidence.error < _HOPELESS:
         evidence = min(_by_return(problem, annealed, chains), evidence, key=lambda each: each.error)
     count = len(every[0])
-    return Sampled(_rows(every, np.arange(draws) * count // draws), evidence, r_hat)
+    return Sampled(rows_of(every, np.arange(draws) * count // draws), evidence, r_hat)

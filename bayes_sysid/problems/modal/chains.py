@@ -39,6 +39,15 @@ class Choices(NamedTuple):
     drifts: Array
 
 
+class Simulated(NamedTuple):
+    """A `misfit.Fit`. The modes' free responses are bounded, so their transient needs no second look."""
+
+    series: Series
+    std: float
+    disturbances: Array
+    simulation_errors: Array
+
+
 class ModalChains(JumpProblem[State]):
     def __init__(
         self, series: Series, choices: Choices, hints: Mapping, given: Noise | None, offset: Offset, std: float = 0.0
@@ -127,13 +136,16 @@ class ModalChains(JumpProblem[State]):
 
     def innovations(self, kept: State, row: int = -1) -> Array:
         """Of one kept state, weighted, in the output's units."""
-        return self.series.output_scale * likelihood.innovations(self.record, State(*(part[row] for part in kept)))
+        return self.series.output_scale * likelihood.innovations(self.record, tempering.rows_of(kept, row))
 
-    def simulation_error(self, kept: State, row: int = -1) -> float:
-        """Its size, for one kept state."""
+    def simulated(self, kept: State) -> Simulated:
+        """By the mean of a few kept states."""
         white = kept._replace(noise=kept.noise.copy())
         white.noise[["nd", "nc", "integrated"]] = 0
-        return float(np.nanstd(self.innovations(white, row)))
+        plain = copy.copy(self)
+        plain.record = self.record._replace(variances=np.ones(len(self.series)), added=np.empty(0))
+        errors = np.nan_to_num(np.mean([plain.innovations(white, row) for row in range(len(kept.noise))], axis=0))
+        return Simulated(self.series, float(np.median(self.noise_stds(kept))), errors, errors)
 
     def noise_stds(self, kept: State) -> Array:
         estimated = np.hypot(np.exp(kept.noise["log_std"][:, 0]), self.record.floor)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from bayes_sysid.inference.problem import Chart
+from bayes_sysid.inference.tempering import rows_of
 from bayes_sysid.priors.modes import PAIR
 from bayes_sysid.problems.modal import sections
 from bayes_sysid.solvers.modal import jumps
@@ -36,7 +37,7 @@ def of(record: Record, beliefs: jumps.Beliefs, kept: State) -> Chart:
     kept = kept._replace(modes=np.take_along_axis(kept.modes, _order(kept.modes), 1))
     kinds, groups, sizes = np.unique(kept.modes["order"], axis=0, return_inverse=True, return_counts=True)
     inside = groups == sizes.argmax()
-    kept = State(*(part[inside] for part in kept))
+    kept = rows_of(kept, inside)
     counts = sections.counts(kept)[0]
     orders = kinds[sizes.argmax()][: counts.sum()]
     log_prior = (

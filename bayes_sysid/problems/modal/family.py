@@ -10,20 +10,20 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.problem import Alternative, Weights
 from bayes_sysid.inference.reweighting import reweight
-from bayes_sysid.inference.tempering import advance, anneal
+from bayes_sysid.inference.tempering import advance, anneal, joined
 from bayes_sysid.kernels import Ridge
 from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.modal import sections
-from bayes_sysid.problems.modal.chains import Choices, ModalChains, Scout
+from bayes_sysid.problems.modal.chains import Choices, ModalChains, Scout, Simulated
 from bayes_sysid.problems.modal.integral import ModalIntegral, Run
+from bayes_sysid.problems.transfer import misfit
+from bayes_sysid.problems.transfer.colours import Flags
 from bayes_sysid.problems.transfer.family import Start, TransferFamily
 from bayes_sysid.problems.transfer.kinds import WORTH_INTEGRATING
 from bayes_sysid.problems.transfer.polynomial import PolynomialFamily
 from bayes_sysid.problems.transfer.survey.survey import Survey, revise
 from bayes_sysid.support import Array, DataError, limits
 
-_SHARED = 0.7  # of the pilot's misfit, above which the modes have it too
-_RUINED = 2.0  # times the pilot's simulation error
 _ROUNDS = 8  # of reweighting; the chains' own scatter keeps the weights from settling further
 
 
@@ -82,28 +82,29 @@ class ModalFamily(TransferFamily):
 
     def _found(self, group: Series, part: Callable[[Series], Series]) -> ModalIntegral:
         found = self.surveyed(group)
-        verdict = found.verdict() if self.noise is None else None
-        if verdict and (verdict.is_bent or self._simulation_error(found) > _SHARED * verdict.misfit.size):
-            revise(group, found := found.under(verdict))
-        found = replace(found, series=part(found.series))
-        integral = self._explored(found)
-        if not integral.drifts or integral.simulation_error < _RUINED * found.simulation_error:
-            return integral
-        # Drift leaves the slowest modes free, and beside a misfit they can go anywhere.
-        return min(integral, self._explored(found, may_drift=False), key=lambda each: each.simulation_error)
 
-    def _simulation_error(self, found: Survey) -> float:
-        """Of a quick run. If it is far below the pilot's, the misfit was only the pilot's own."""
-        problem = self._chains(found.series.excerpt.summed(found.integrators[0]), self.choices(found.series.excerpt))
-        moves = advance(problem, anneal(problem).chains, 1.0, keep=1)
-        return float(np.median([problem.simulation_error(move.kept) for move in moves]))
+        def explored(own: Survey) -> ModalIntegral:
+            return self._explored(replace(own, series=part(own.series)))
+
+        if self.noise is not None or not found.pilot:
+            return explored(found)
+        if not (verdict := found.check.by_curves(found.pilot.trial)):  # any other misfit may be only the pilot's
+            integral = explored(found)
+            check = misfit.Check(part(found.series), found.integrators, self._quick)
+            if not (verdict := check.by_simulation(integral.fit)):
+                return integral
+        revise(group, found := found.under(verdict))
+        return explored(found)
+
+    def _quick(self, series: Series, flags: Flags) -> Simulated:
+        problem = self._chains(series.summed(flags), self.choices(series))
+        return problem.simulated(joined([move.kept for move in advance(problem, anneal(problem).chains, 1.0, keep=1)]))
 
     def _chains(self, series: Series, choices: Choices) -> ModalChains:
         return ModalChains(series, choices, scan_delays([series.excerpt], self.nk).hints, self.noise, self.offset)
 
-    def _explored(self, found: Survey, may_drift: bool = True) -> ModalIntegral:
+    def _explored(self, found: Survey) -> ModalIntegral:
         choices = self.choices(found.series)
-        choices = choices if may_drift else choices._replace(drifts=np.ones(1))
         runs = [
             self._run(found.series.summed(flags), choices, priors.log_integrators(flags)) for flags in found.integrators
         ]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ from bayes_sysid.posterior.systems.ensemble import Component
 from bayes_sysid.posterior.systems.transfer import Transfer
 from bayes_sysid.problems import advice
 from bayes_sysid.problems.modal import sections
-from bayes_sysid.problems.modal.chains import Choices, ModalChains
+from bayes_sysid.problems.modal.chains import Choices, ModalChains, Simulated
 from bayes_sysid.problems.modal.fixed import ModalProblem, Pairs, values_of
 from bayes_sysid.problems.transfer.kinds import taken
 from bayes_sysid.problems.transfer.structure import Naming, Structure, input_suffix
@@ -55,10 +54,6 @@ class Run(NamedTuple):
         return Run(problem, given, tails, draws, log_prior, log_evidence, error, r_hat)
 
 
-def _joined(batches: Sequence[State]) -> State:
-    return State(*map(np.concatenate, zip(*batches, strict=True)))
-
-
 def _one_or_each(values: Array) -> int | tuple[int, ...] | None:
     each = tuple(values.tolist())
     return each if len(set(each)) > 1 else next(iter(each), None)
@@ -82,7 +77,7 @@ class ModalIntegral(Integral):
         self.diagnostics = {name: float(value) for name, value in figures.items() if np.isfinite(value)}
         self.roughness = f"the chains disagree (R-hat {runs[0].r_hat:.2f})" * (runs[0].r_hat > tempering.R_HAT)
         self.tails = runs[0].tails
-        self.states = _joined([run.states for run in runs])
+        self.states = tempering.joined([run.states for run in runs])
         """Run after run, as `systems` are. The first `DRAWS` are those of the likeliest."""
         self.systems = Transfer.join([self._systems_of(run) for run in runs])
 
@@ -99,16 +94,9 @@ class ModalIntegral(Integral):
         return errors if np.nanstd(errors) > 10 * FLOOR * self.series.output_scale else None
 
     @property
-    def drifts(self) -> bool:
-        """Whether an open noise mostly does."""
-        return bool(self._runs[0].states.noise["integrated"].mean() > 0.5)
-
-    @cached_property
-    def simulation_error(self) -> float:
-        """Its size, for a typical draw."""
+    def fit(self) -> Simulated:
         run = self._runs[0]
-        rows = range(0, DRAWS, DRAWS // tempering.CHAINS)
-        return float(np.median([run.problem.simulation_error(run.states, row) for row in rows]))
+        return run.problem.simulated(tempering.rows_of(run.states, slice(None, None, DRAWS // tempering.CHAINS)))
 
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         runs = resample(self._shares, count)
@@ -177,7 +165,7 @@ class ModalIntegral(Integral):
         states = self._runs[0].states
         for key in (sections.colours, sections.counts):
             _, groups, sizes = np.unique(key(states), axis=0, return_inverse=True, return_counts=True)
-            states = State(*(part[groups == sizes.argmax()] for part in states))
+            states = tempering.rows_of(states, groups == sizes.argmax())
         return states
 
     @property
@@ -188,7 +176,7 @@ class ModalIntegral(Integral):
     def _guesses(self) -> list[tuple[tuple[Pairs, tuple[int, ...]], Values]]:
         """Some of those as parameters of a `ModalProblem`, each with its kinds of modes and its delays."""
         rows = resample(np.ones(len(self.likeliest.noise)), _ALIGNED)
-        states = State(*(part[rows] for part in self.likeliest))
+        states = tempering.rows_of(self.likeliest, rows)
         modes = [sections.aligned(sections.modes_of(states, source)) for source in range(len(self.series.inputs))]
         found = []
         for row, std in enumerate(self._runs[0].problem.noise_stds(states)):

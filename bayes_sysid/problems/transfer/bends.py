@@ -19,7 +19,7 @@ def _standardised(rows: Array) -> Array:
 def _curves(trial: Trial) -> Array:
     """(curves, samples): products of the inputs and the simulation, less their linear part. Their sum has unit size."""
     series = trial.series
-    signals = _standardised(np.vstack([series.absolute_inputs(), trial.simulation]))
+    signals = _standardised(np.vstack([series.absolute_inputs(), series.y - trial.disturbances]))
     inputs, simulation = signals[:-1], signals[-1]
 
     def lagged(rows: Array) -> Array:

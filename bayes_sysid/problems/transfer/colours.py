@@ -117,6 +117,10 @@ def integrating(problem: TransferProblem, raw: Series, flags: Flags) -> Transfer
     return problem.changed(series=raw.summed(flags), nf=nf)
 
 
+def whitened(problem: TransferProblem, raw: Series, flags: Flags) -> TransferProblem:
+    return integrating(problem.changed(**WHITE._asdict()), raw, flags)
+
+
 def log_posterior(trial: Trial) -> float:
     """With the prior of its colour and of its integrators."""
     sums = trial.series.sums

@@ -58,8 +58,8 @@ def likeliest(family: Open, series: Series, colour: Colour | None, choices: Sequ
 
 def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
     """With every plausible kind or, without `mix`, the likeliest."""
-    if len(survey.series) > LONG:
-        survey = survey.under(survey.verdict())
+    if len(survey.series) > LONG and survey.pilot:
+        survey = survey.under(survey.check(survey.pilot.trial))
     series = survey.series
     if series.findings.misfit:
         return _widened(family, series, survey.integrators)
@@ -73,9 +73,11 @@ def weighed(family: Open, survey: Survey, mix: bool) -> Hypotheses:
         problem = colours.integrating(base.problem, series, other)
         trials.append(Trial.searched(problem, family.guesses(problem)))
     trials.sort(key=lambda trial: -colours.log_posterior(trial))
-    if verdict := misfit.check(trials[0], family.rival, series, survey.conceivable):
+    best = trials[0].problem
+    check = misfit.Check(series, survey.conceivable, lambda *kind: family.rival(colours.whitened(best, *kind)))
+    if verdict := check(trials[0]):
         return _widened(family, verdict.on(series), [verdict.integrators])
-    return replace(_mixed(found, first, trials if mix else trials[:1], family.guesses), taken=taken(trials[0].problem))
+    return replace(_mixed(found, first, trials if mix else trials[:1], family.guesses), taken=taken(best))
 
 
 def _explored(family: Open, survey: Survey, flags: Flags) -> _Recoloured:

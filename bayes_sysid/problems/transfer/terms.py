@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_sysid import noise, priors
+from bayes_sysid.data.findings import BRIEF
 from bayes_sysid.inference.problem import sampling_effort
 from bayes_sysid.kernels import TC, Kernel
 from bayes_sysid.kernels.library import TailedTC
@@ -22,8 +23,7 @@ from bayes_sysid.support import Array, DataError, Offset, Values, limits
 
 _FADE = TC()
 _TRANSIENT_KNOTS = 36  # where every evaluation passes over each regressor. Late in a transient little is lost
-_BRIEF = 5  # beside a misfit, a transient lasts this part of the record at most
-_BRIEF_KNOTS = 12
+_BRIEF_KNOTS = 12  # beside a misfit, which finer ones would follow
 _LONG_NUMERATOR = 12  # coefficients; past it B is an impulse response, whose transient fades as FIR's does
 
 
@@ -213,7 +213,7 @@ def add_past(problem: TransferProblem, given: Given) -> None:
     ends = np.add(structure.delays, [knots[-1] for knots in structure.knots])
     fades = problem.naming.is_fir or max(structure.nb) > _LONG_NUMERATOR
     if series.findings.misfit:  # a slow transient would take up any trend in it
-        _add_fading(problem, max(structure.delays), series.longest // _BRIEF, _BRIEF_KNOTS, "transient_decay", given)
+        _add_fading(problem, max(structure.delays), series.longest // BRIEF, _BRIEF_KNOTS, "transient_decay", given)
         return
     head = max(structure.delays) if fades else max(0, *(ends - structure.nf))
     for index, order in enumerate(filter(None, structure.nf)):
@@ -231,7 +231,7 @@ def add_past(problem: TransferProblem, given: Given) -> None:
 
 
 def _add_fading(problem: TransferProblem, head: int, length: int, count: int, decay: str, given: Given) -> None:
-    """A transient that acts in full for `head` samples, and then fades by the parameter `decay`, over that many knots."""
+    """A transient that acts in full for `head` samples, and then fades by `decay` over `count` knots."""
     tail = spaced_knots(max(length, 1), count)
 
     def steps(xp: Any, values: Values) -> Array:

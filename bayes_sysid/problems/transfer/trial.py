@@ -62,10 +62,6 @@ class Trial:
         """The output less its simulation."""
         return self.problem.marginal.disturbances(self.problem.arguments(self.values))
 
-    @property
-    def simulation(self) -> Array:
-        return self.series.y - self.disturbances
-
     @cached_property
     def simulation_errors(self) -> Array:
         """The same with the transient left in: a slow one can stand for a drift, and holds for no other record."""

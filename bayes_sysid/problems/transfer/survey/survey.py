@@ -50,7 +50,7 @@ class Scope(NamedTuple):
 class Survey:
     series: Series
     integrators: Sequence[Flags]  # the plausible choices, the best first
-    pilot: Pilot | None = None
+    pilot: Pilot | None = None  # if it was needed, and while the noise is open
     unlikely: Sequence[Flags] = ()  # unless the noise turns out to be a misfit
 
     @property
@@ -58,22 +58,20 @@ class Survey:
         return self.pilot.colour if self.pilot else WHITE
 
     @property
-    def simulation_error(self) -> float:
-        """The size of the pilot's."""
-        return misfit.size_of(self.pilot.trial.series, self.pilot.trial.simulation_errors) if self.pilot else np.inf
-
-    @property
     def conceivable(self) -> list[Flags]:
         return [*self.integrators, *self.unlikely]
 
-    def verdict(self) -> misfit.Verdict | None:
-        """The pilot's on a misfit, for a family that cannot afford to look itself."""
-        if not self.pilot or self.series.findings.misfit:
-            return None
-        return misfit.check(self.pilot.trial, Trial.searched, self.pilot.series, self.conceivable)
+    @property
+    def check(self) -> misfit.Check:
+        """The pilot's for a misfit, for a family that cannot afford its own."""
+        assert self.pilot
+        problem = self.pilot.trial.problem
+        return misfit.Check(
+            self.pilot.series, self.conceivable, lambda *kind: Trial.searched(colours.whitened(problem, *kind))
+        )
 
     def under(self, verdict: misfit.Verdict | None) -> Survey:
-        return Survey(verdict.on(self.series), [verdict.integrators], self.pilot) if verdict else self
+        return Survey(verdict.on(self.series), [verdict.integrators]) if verdict else self
 
 
 def survey(series: Series, scope: Scope) -> Survey:
@@ -136,7 +134,7 @@ def _survey(series: Series, scope: Scope) -> Survey:
     )
     final = _final(series, _within(faults, scope), pilot, intervals, notes)
     if scope.colour and loops and not any(loop.is_excited for loop in loops):
-        return Survey(misfit.uninformative(final), plain, pilot)
+        return Survey(misfit.uninformative(final), plain)
     flags = [choice.flags for choice in choices] if scope.integrators else plain
     close = sum(not colours.log_posterior(each.trial) < colours.log_posterior(pilot.trial) - _RIVAL for each in choices)
     return Survey(final, flags[:close], pilot, flags[close:])
