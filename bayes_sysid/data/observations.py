@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from scipy import special
 
 from bayes_sysid.data.findings import Findings
@@ -73,14 +74,20 @@ class Observations:
         return every[:, self.measured]
 
     @cached_property
+    def medians(self) -> Array:
+        """Of each observed sample and its observed neighbours, and zero in a gap."""
+        medians = np.zeros(len(self))
+        medians[self.observed] = scipy.ndimage.median_filter(self.y[self.observed], 2 * _NEIGHBOURS + 1, mode="mirror")
+        return medians
+
+    @cached_property
     def spike_weights(self) -> Array:
         """First weights, from no model: tiny for samples that stand far out, and else one.
 
         A Gaussian search would explain such a spike away, with a long delay or a wild transient, and never come back.
         """
         seen = self.y[self.observed]
-        around = np.lib.stride_tricks.sliding_window_view(np.pad(seen, _NEIGHBOURS, "reflect"), 2 * _NEIGHBOURS + 1)
-        sizes = np.abs(seen - np.median(around, axis=1))
+        sizes = np.abs(seen - self.medians[self.observed])
         weights = np.ones(len(self))
         if usual := max(robust_std(sizes), robust_std(seen - np.median(seen))):
             far = sizes >= _SPIKE * usual

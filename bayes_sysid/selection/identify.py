@@ -10,11 +10,12 @@ from bayes_sysid import kernels, noise, priors
 from bayes_sysid.data.findings import Findings
 from bayes_sysid.data.record import Experiments, as_experiments
 from bayes_sysid.data.series import Series
-from bayes_sysid.inference.integral import Case
+from bayes_sysid.inference.integral import Case, Integral
 from bayes_sysid.methods import working
 from bayes_sysid.models.fir import FIR
 from bayes_sysid.models.modes import Modes
 from bayes_sysid.models.polynomial import ARMA, ARMAX, ARX, OE
+from bayes_sysid.posterior.features import PROBABLE
 from bayes_sysid.problems.transfer.colours import WHITE, Colour
 from bayes_sysid.problems.transfer.kinds import LONG
 from bayes_sysid.result import Posterior, announced
@@ -28,6 +29,7 @@ _ORDERS = 10
 _MODES = np.log(1 / 2)
 _KERNEL = np.log(1 / 4 / (1 + len(_KERNELS)))
 _POLYNOMIAL = np.log(1 / 4 / (3 * _ORDERS))
+_GLANCE = 20  # draws
 _EARLIEST = 0.01  # the quantile of the modes' delays that counts as the shortest plausible
 
 
@@ -106,6 +108,12 @@ def _leads(cases: list[Case], inputs: int) -> list[_Lead]:
     return [leads[0], *(leads[index]._replace(delays=tuple(early.tolist())) for index in witnesses[:1])]
 
 
+def _integrates(integral: Integral) -> bool:
+    """Whether most of its plants do."""
+    systems = integral.draw(_GLANCE, np.random.default_rng(0)).systems
+    return bool(systems.integrates().any(axis=(1, 2)).mean() > PROBABLE)
+
+
 def _weighed(series: Series, offset: Offset) -> Weighing:
     """Sums of modes come first, since their chains explore orders, delays and noise all at once."""
     weighing = Weighing(series)
@@ -141,7 +149,8 @@ def _weighed(series: Series, offset: Offset) -> Weighing:
         weighing.screen(first.model.replace(kernel=kernel), first.log_prior, like=first)
     coloured, log_coloured = options(leads[0], is_coloured=True)
     weighing.screen_orders(lambda n: OE(nb=n, nf=n, **coloured), _ORDERS, _POLYNOMIAL + log_coloured)
-    if not findings.predictor:  # else their noise would take up what the survey has set apart
+    # These can neither integrate, nor keep their noise from taking up what the survey has set apart.
+    if not (findings.predictor or (modes and _integrates(modes))):
         arx = weighing.screen_orders(lambda n: ARX(na=n, nb=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)
         if weighing.is_hopeful(arx) or leads[0].colour != WHITE:
             weighing.screen_orders(lambda n: ARMAX(na=n, nb=n, nc=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)

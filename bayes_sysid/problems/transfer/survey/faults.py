@@ -64,9 +64,8 @@ class Faults:
         raw = series.without(silent)
         raw = replace(raw, sensor=Sensor(0.0, _FINEST * intervals.step)) if has_sites and intervals.step else raw
         values, variances, zeros = Sites.first(lower, upper, series.output_scale)
-        spikes, medians = obvious_spikes(raw)
-        spikes = spikes & (not is_sound)
-        values[spikes] = medians[spikes]
+        spikes = obvious_spikes(raw) & (not is_sound)
+        values[spikes] = raw.medians[spikes]
         if spikes.any():  # they must not set the priors' scales
             ordinary = values[raw.scored]
             raw = replace(
@@ -185,21 +184,15 @@ class Faults:
         return bool(is_same) and self.shifts == other.shifts
 
 
-def obvious_spikes(series: Series) -> tuple[Array, Array]:
-    """The samples that stand far from their neighbours, and those neighbours' medians.
+def obvious_spikes(series: Series) -> Array:
+    """The samples that stand far from their neighbours, by the measure of the output's usual changes.
 
-    A Gaussian search would explain such a spike away, with a long delay or a wild transient, and never come back.
+    That is finer than the measure of `spike_weights`, since a fit can later let a sample in again.
     """
-    spikes = np.zeros(len(series), bool)
-    seen = series.y[series.observed]
-    medians = scipy.ndimage.median_filter(seen, 5, mode="mirror")
-    thinned = seen[:_ENOUGH]
-    usual = max(robust_std(np.diff(thinned)), _FAINTEST * robust_std(thinned - np.median(thinned)))
-    is_far = (np.abs(seen - medians) > _OBVIOUS * usual) & (usual > 0) & series.scored[series.observed]
-    spikes[series.observed] = is_far
-    around = np.zeros(len(series))
-    around[series.observed] = medians
-    return spikes & ~_responses(series, spikes) if spikes.any() else spikes, around
+    seen = series.y[series.observed][:_ENOUGH]
+    usual = max(robust_std(np.diff(seen)), _FAINTEST * robust_std(seen - np.median(seen)))
+    spikes = (np.abs(series.y - series.medians) > _OBVIOUS * usual) & (usual > 0) & series.scored
+    return spikes & ~_responses(series, spikes) if spikes.any() else spikes
 
 
 def _moves(series: Series) -> list[Array]:

@@ -107,6 +107,7 @@ class Pilot:
             flags = tuple(flag != bool(i == index) for i, flag in enumerate(best.flags))
             kept = {name: value for name, value in best.trial.values.items() if "reflection" in name or "noise" in name}
             trial = Trial.searched(best.trial.problem.changed(series=self.series.summed(flags)), [kept])
-            found.append(replace(best, trial=trial, flags=flags))
+            rival = replace(best, trial=trial, flags=flags)
+            found.append(rival.recoloured() if best.colour == WHITE else rival)  # a slow response may have hidden drift
             found.sort(key=lambda pilot: -colours.log_posterior(pilot.trial))
         return found[:2]

@@ -21,7 +21,7 @@ from bayes_sysid.problems.transfer.survey.pilot import Pilot
 from bayes_sysid.problems.transfer.survey.signs import Autoregression, is_noiseless
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers.transfer.design import Source
-from bayes_sysid.support import Array, Note, Offset, progress_bar
+from bayes_sysid.support import Array, Offset, progress_bar
 
 _BLOCK = 4000  # samples that the pilot takes at a time
 _FEWEST = 30  # samples, in fewer of which no fault can be told from the plant
@@ -86,6 +86,26 @@ def revise(series: Series, found: Survey) -> None:
     series.cache["survey"] = found
 
 
+class _Glance(NamedTuple):
+    """What regressions show, before any model is fitted."""
+
+    faults: Faults
+    rows: slice  # that the pilot takes
+    odd: Array  # the samples that may be faulty
+    loops: list[Loop]
+    is_slow: bool  # whether the plant may integrate
+
+
+def _glance(series: Series, faults: Faults) -> _Glance:
+    rows = busiest([faults.series], _BLOCK)
+    part = faults.window(rows)
+    quick = Autoregression(part.series.without(part.spikes))
+    odd = quick.suspects(faults.series) | faults.spikes | faults.intervals
+    readings = series.window(rows.start, rows.stop)  # a controller acts on them, right or wrong
+    loops = [loop_of(readings, index, quick.errors, step) for index, step in enumerate(quick.steps)]
+    return _Glance(faults, rows, odd, loops, quick.slowest > 1 - _NEAR_ONE / len(part.raw))
+
+
 def _survey(series: Series, scope: Scope) -> Survey:
     plain = [(False,) * len(series.inputs)]
     if series.samples < _FEWEST:
@@ -94,50 +114,54 @@ def _survey(series: Series, scope: Scope) -> Survey:
     intervals = Intervals(series.y[series.observed], series.output_origin, series.name, is_sound)
     if np.isfinite([intervals.lower, intervals.upper]).all(axis=0).sum() < _FEWEST / 3:
         return Survey(series, plain)
-    faults = Faults.of(series, intervals, scope.sites and len(series) <= SEARCHED, is_sound)
-    rows = busiest([faults.series], _BLOCK)
-    part = faults.window(rows)
-    quick = Autoregression(part.series.without(part.spikes))
-    odd = quick.suspects(faults.series) | faults.spikes | faults.intervals
-    readings = series.window(rows.start, rows.stop)  # a controller acts on them, right or wrong
-    loops = [loop_of(readings, index, quick.errors, step) for index, step in enumerate(quick.steps)]
-    chance = max((loop.probability for loop in loops), default=0.0)
-    suspects = [i for i, loop in enumerate(loops) if loop.is_instant and scope.delays[i] is None]
-    found = {"probabilities": {"feedback": chance}, "controlled": suspects}
+    glance = _glance(series, Faults.of(series, intervals, scope.sites and len(series) <= SEARCHED, is_sound))
+    loops = glance.loops
+    controlled = [i for i, loop in enumerate(loops) if loop.is_instant and scope.delays[i] is None]
+    found = {
+        "probabilities": {"feedback": max((loop.probability for loop in loops), default=0.0)},
+        "controlled": controlled,
+        "notes": [*intervals.notes, *wording.on_loops(series, loops, controlled)],
+        "own_levels": scope.offset is True and len(series.spans) > 1,
+    }
     cleaned = _denoised(series, loops) if scope.inputs else series
-    may_part = scope.offset is True and len(series.spans) > 1
-    signs = [intervals.notes, odd.any(), cleaned is not series, may_part]
-    if not (scope.colour or any(signs) or (scope.integrators and quick.slowest > 1 - _NEAR_ONE / len(part.raw))):
-        return Survey(series.having(**found, notes=wording.on_loops(series, loops, suspects)), plain)
+    signs = [intervals.notes, glance.odd.any(), cleaned is not series, found["own_levels"]]
+    if not (scope.colour or any(signs) or (scope.integrators and glance.is_slow)):
+        return Survey(series.having(**found), plain)
 
-    may_integrate = bool(scope.offset or series.settled.all())  # else there is no level to start from
-    part = replace(part, raw=part.raw.having(**found, own_levels=may_part))
-    pilot = Pilot.of(part.series, scope.offset, scope.delays)
-    pilot, part = _settled(pilot, part, anyway=chance > 0.5, may_integrate=may_integrate)
-    notes = [*intervals.notes, *wording.on_loops(series, loops, suspects)]
-    if cleaned is not series:
-        own = replace(part, raw=replace(part.raw, inputs=cleaned.inputs[:, rows]))
-        rival = pilot.refitted(own.series).recoloured()
-        if colours.log_posterior(rival.trial) > colours.log_posterior(pilot.trial) + _CLEAR:
-            pilot, part = _settled(rival.rescanned(), own)
-            notes += wording.on_noisy_inputs(series, cleaned)
-            faults = replace(faults, raw=replace(faults.raw, inputs=cleaned.inputs))
-    if may_part:
-        own = replace(part, raw=part.raw.having(own_levels=False))
-        if (rival := pilot.refitted(own.series)).trial.log_mass > pilot.trial.log_mass - _CLEAR:
-            pilot, part = rival, own
-    choices = pilot.integrating() if scope.integrators and may_integrate else [pilot]
+    faults = replace(glance.faults, raw=glance.faults.raw.having(**found))
+    choices, faults = _piloted(glance._replace(faults=faults), scope, None if cleaned is series else cleaned)
     pilot = choices[0]
-    whole = replace(faults.raw, findings=part.raw.findings)
-    faults = (
-        replace(part, raw=whole) if len(series) == len(part.raw) else _in_blocks(pilot, replace(faults, raw=whole), odd)
-    )
-    final = _final(series, _within(faults, scope), pilot, intervals, notes)
+    final = _final(series, _within(faults, scope), pilot, intervals)
     if scope.colour and loops and not any(loop.is_excited for loop in loops):
         return Survey(misfit.uninformative(final), plain)
     flags = [choice.flags for choice in choices] if scope.integrators else plain
     close = sum(not colours.log_posterior(each.trial) < colours.log_posterior(pilot.trial) - _RIVAL for each in choices)
     return Survey(final, flags[:close], pilot, flags[close:])
+
+
+def _piloted(glance: _Glance, scope: Scope, cleaned: Series | None) -> tuple[list[Pilot], Faults]:
+    """The pilot under the best choices of integrators, and the faults that it finds in the whole record."""
+    faults, rows = glance.faults, glance.rows
+    raw = faults.raw
+    may_integrate = bool(scope.offset or raw.settled.all())  # else there is no level to start from
+    part = faults.window(rows)
+    is_fed_back = raw.findings.probabilities["feedback"] > 0.5
+    pilot, part = _settled(Pilot.of(part.series, scope.offset, scope.delays), part, is_fed_back, may_integrate)
+    if cleaned is not None:
+        own = replace(part, raw=replace(part.raw, inputs=cleaned.inputs[:, rows]))
+        rival = pilot.refitted(own.series).recoloured()
+        if colours.log_posterior(rival.trial) > colours.log_posterior(pilot.trial) + _CLEAR:
+            pilot, part = _settled(rival.rescanned(), own)
+            notes = [*raw.findings.notes, *wording.on_noisy_inputs(raw, cleaned)]
+            raw = replace(raw, inputs=cleaned.inputs).having(notes=notes)
+    if raw.findings.own_levels:
+        own = replace(part, raw=part.raw.having(own_levels=False))
+        if (rival := pilot.refitted(own.series)).trial.log_mass > pilot.trial.log_mass - _CLEAR:
+            pilot, part, raw = rival, own, raw.having(own_levels=False)
+    choices = pilot.integrating() if scope.integrators and may_integrate else [pilot]
+    if len(raw) == len(part.raw):
+        return choices, replace(part, raw=raw)
+    return choices, _in_blocks(choices[0], replace(faults, raw=raw), glance.odd)
 
 
 def _denoised(series: Series, loops: Sequence[Loop]) -> Series:
@@ -154,11 +178,10 @@ def _denoised(series: Series, loops: Sequence[Loop]) -> Series:
 def _followed(pilot: Pilot, faults: Faults, follow: bool = True) -> tuple[Pilot, Faults]:
     """With the intervals and the events at rest, under the pilot's colour."""
     for index in range(_ROUNDS):
-        is_early = index < _PASSES and faults.intervals.any()
         for sweep in range(_SWEEPS if faults.intervals.any() else 0):
             faults = faults.with_sites(pilot.trial)
             pilot = pilot.on(faults.series, follow and sweep == _SWEEPS - 1)
-        if is_early and index < _PASSES - 1:
+        if index < _PASSES - 1 and faults.intervals.any():
             continue
         earlier, faults = faults, faults.with_events(pilot.trial, pilot.colour != WHITE, not pilot.rings)
         if faults.has_same_events(earlier):
@@ -210,10 +233,10 @@ def _within(faults: Faults, scope: Scope) -> Faults:
     return faults if scope.colour else replace(faults, shifts=())
 
 
-def _final(series: Series, faults: Faults, pilot: Pilot, intervals: Intervals, notes: list[Note]) -> Series:
+def _final(series: Series, faults: Faults, pilot: Pilot, intervals: Intervals) -> Series:
     final = faults.final(pilot.trial.std)
     probabilities = dict(final.findings.probabilities) | ({"drifting": 1.0} if faults.shifts else {})
-    notes = notes + wording.on_levels(final, faults.shifts)
+    notes = [*final.findings.notes, *wording.on_levels(final, faults.shifts)]
     found = final.having(probabilities=probabilities, notes=notes, delays=pilot.trial.problem.structure.delays)
     if faults.shifts:  # a forecast must follow the level, and allow for another change
         own = pilot.trial.problem.marginal.disturbances(pilot.trial.problem.arguments(pilot.trial.values), _LASTING)
