@@ -33,13 +33,22 @@ def dead_band(y, width):
     return stored
 
 
-def loop(seed, proportional=1.0, reset=15.0, moves=1.0, dither=0.0, samples=400):
+def loop(
+    seed,
+    proportional=1.0,
+    reset=15.0,
+    moves=1.0,
+    dither=0.0,
+    samples=400,
+    plant=(NUMERATOR, LAGS),
+    colour=([0.05], [1, -0.8]),
+):
     """Under a controller that acts within the sample."""
     rng, (u, y, x), total = np.random.default_rng(seed), np.zeros((3, samples)), 0.0
-    noise = signal.lfilter([0.05], [1, -0.8], rng.normal(size=samples))
+    noise = signal.lfilter(*colour, rng.normal(size=samples))
     setpoint = moves * staircase(rng, samples, 50)
     for t in range(3, samples):
-        x[t] = NUMERATOR[3] * u[t - 3] - LAGS[1] * x[t - 1] - LAGS[2] * x[t - 2]
+        x[t] = plant[0][3] * u[t - 3] - plant[1][1] * x[t - 1] - plant[1][2] * x[t - 2]
         y[t] = x[t] + noise[t]
         total += (setpoint[t] - y[t]) / reset
         u[t] = proportional * (setpoint[t] - y[t] + total) + dither * rng.normal()

@@ -15,6 +15,8 @@ _OFF_GRID = 0.15  # in steps, which are themselves rounded in a file
 _CHANGES = 8  # fewer show no pattern in time
 _LEVELS = 20  # a signal of fewer values may be the exact response to an input of a few
 _PILE = 4  # how many times as often as its neighbour a limit is read
+_CHORDS = 0.3  # of the sloping stretches between clear corners. The others hide a faint one
+_SELDOM = 0.2  # of the time, at most, a sensor has failed
 _OUTLASTS = 2  # times any other value, for which a limit that is reached only once is read. Else it may be a hold
 _ABRUPT = 2  # samples on the value before a limit. A signal that settles lingers there for longer
 _BEYOND_CHANCE = 5  # how many times as many repeats as a fine sensor's step would give
@@ -46,6 +48,14 @@ def sensor_of(readings: Array) -> Sensor:
     return Sensor(resolution, resolution / np.sqrt(12) if is_staircase else 0.0)
 
 
+def _are_chords(readings: Array, corners: Array, digit: float) -> bool:
+    """Whether the readings between these corners lie on straight lines. A quiet plant's curve gently."""
+    misses = np.abs(readings - np.interp(np.arange(len(readings)), corners, readings[corners]))
+    slopes = (np.abs(np.diff(readings[corners])) > _SPAN * digit) & (np.diff(corners) > 2)
+    are_straight = np.maximum.reduceat(misses, corners)[:-1][slopes] < 1.1 * digit
+    return bool(are_straight.sum() > max(_CHORDS * len(are_straight), _CHANGES))
+
+
 class Intervals:
     """Bounds on the true value behind each reading. They are equal if it is exact, and infinite if it says nothing."""
 
@@ -62,6 +72,7 @@ class Intervals:
         if is_sound or not self._tiny:
             return
         fresh = self._find_period()
+        fresh = fresh[~self._find_dropouts(fresh)]
         free = fresh[~self._find_limits(fresh)]
         if len(free) > 2:
             self._find_steps(free) or self._find_holds(free) or self._find_lines(free)
@@ -85,26 +96,47 @@ class Intervals:
         self._note("held", int((~is_fresh).sum()), f"repeat a reading that is taken every {period} samples.")
         return every[is_fresh]
 
+    def _find_dropouts(self, samples: Array) -> Array:
+        """A failing sensor reads one value, such as zero, far from all the others. Returns which samples do."""
+        readings = self._readings[samples]
+        failed = np.zeros(len(samples), bool)
+        for value in (readings.min(), readings.max()):
+            others = readings[~(own := readings == value)]
+            is_far = others.size and np.abs(others - value).min() > np.ptp(others)
+            if is_far and _PILE <= own.sum() < _SELDOM * len(samples) and len(np.unique(others)) >= _LEVELS:
+                failed |= own
+                self._widen(samples[own], np.inf, np.inf)
+                self._note("dropout", int(own.sum()), f"are {value + self._origin:g}, far from all the others.")
+        return failed
+
     def _find_limits(self, samples: Array) -> Array:
         """Readings pile up at the end of a sensor's range. Returns which of these samples lie there."""
         readings = self._readings[samples]
         clipped = np.zeros(len(samples), bool)
         for sign, word in ((1, "upper"), (-1, "lower")):
-            limit = (sign * readings).max()
-            at_limit = sign * readings == limit
-            arrivals = np.flatnonzero(at_limit[1:] & ~at_limit[:-1])  # a record may well open at rest
-            if not arrivals.size or at_limit[arrivals[0] :].sum() < _PILE:
-                continue
-            values, counts = np.unique(np.round((sign * readings - limit) / self._tiny), return_counts=True)
-            lingers = readings[arrivals] == readings[np.maximum(arrivals - _ABRUPT, 0)]
-            is_abrupt = lingers.mean() < 0.5 and np.median(limit - sign * readings[arrivals]) > self._tiny
-            is_hold = arrivals.size == 1 and counts[-1] < _OUTLASTS * counts[:-1].max()
-            if len(values) >= _SPAN and counts[-1] >= _PILE * counts[-2] and is_abrupt and not is_hold:
-                clipped |= at_limit
+            if self._is_limited(sign * readings):
+                clipped |= (at_limit := sign * readings == (sign * readings).max())
                 self._widen(samples[at_limit], *(0.0, np.inf)[::sign])
-                value = sign * limit + self._origin
+                value = readings[at_limit][0] + self._origin
                 self._note("clipped", int(at_limit.sum()), f"lie at the sensor's {word} limit, {value:g}.")
         return clipped
+
+    def _is_limited(self, readings: Array) -> bool:
+        """From above."""
+        limit = readings.max()
+        at_limit = readings == limit
+        arrivals = np.flatnonzero(at_limit[1:] & ~at_limit[:-1])  # a record may well open at rest
+        if not arrivals.size or at_limit[arrivals[0] :].sum() < _PILE:
+            return False
+        counts = np.unique(np.round((readings - limit) / self._tiny), return_counts=True)[1]
+        if len(counts) < _SPAN or counts[-1] < _PILE * counts[-2]:
+            return False
+        if arrivals.size == 1 and counts[-1] < _OUTLASTS * counts[:-1].max():
+            return False
+        lingers = readings[arrivals] == readings[np.maximum(arrivals - _ABRUPT, 0)]
+        is_abrupt = lingers.mean() < 0.5 and np.median(limit - readings[arrivals]) > self._tiny
+        # A coarse sensor lingers on every value. Then it is the visits to the limit that tell: they are many.
+        return bool(is_abrupt or (arrivals.size >= _PILE and counts[-2] >= _PILE))
 
     def _find_steps(self, samples: Array) -> bool:
         """Whether the readings move on a grid. If they mostly rest, each stands for half a step to either side."""
@@ -118,8 +150,16 @@ class Intervals:
         if np.mean(changes == 0) > _COARSE and levels > 2 and np.median(changes[changes > 0]) < 1.5 * step:
             self.step = float(np.median(changes[changes > 0]))
             self._widen(np.arange(len(self.lower)), self.step / 2, self.step / 2)
+            self._open_ends()
             self._note("rounded", len(samples), f"are rounded to steps of {self.step:g}, which hide the noise.")
         return True
+
+    def _open_ends(self) -> None:
+        """A coarse sensor's last value may be its limit, if it is no rarer than the next."""
+        values, counts = np.unique(np.round(self._readings / self._tiny), return_counts=True)
+        for end, inner, bounds in ((0, 1, (np.inf, 0.0)), (-1, -2, (0.0, np.inf))):
+            if len(values) >= _SPAN and counts[end] >= counts[inner]:
+                self._widen(np.round(self._readings / self._tiny) == values[end], *bounds)
 
     def _find_holds(self, samples: Array) -> bool:
         """Repeats that chance does not explain: within a historian's dead band, or of a value that was not renewed."""
@@ -127,7 +167,7 @@ class Intervals:
         changes = sizes[(sizes > 0) & (np.diff(samples) == np.diff(samples).min())]  # not across a clipped stretch
         last = np.maximum.accumulate(np.where(sizes > 0, np.arange(len(sizes)), 0))
         held = (sizes == 0) & (sizes[last] > self._tiny)  # a response without noise starts and ends at rest
-        if not held.any() or len(np.unique(self._readings[samples])) < _LEVELS:
+        if not (held.any() and changes.size) or len(np.unique(self._readings[samples])) < _LEVELS:
             return False
         by_chance = np.count_nonzero(changes < changes.min() + self._tiny)
         if held.sum() < _BEYOND_CHANCE * by_chance:
@@ -149,7 +189,7 @@ class Intervals:
         is_straight = bends < 2.5 * digit  # rounding moves a second difference by up to two digits
         corners = ~is_straight[1:-1] & is_straight[:-2] & is_straight[2:]
         is_drawn = is_straight.mean() > _COARSE and corners.sum() > max(_CHANGES, (~is_straight).sum() / 4)
-        if not is_drawn or np.median(bends[~is_straight]) < _SPAN * digit:
+        if not is_drawn or not _are_chords(readings, 1 + np.flatnonzero(~is_straight), digit):
             return False
         self._widen(samples[1:-1][is_straight], np.inf, np.inf)
         self._note("compressed", int(is_straight.sum()), "lie on straight lines between stored ones.")

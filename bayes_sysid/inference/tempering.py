@@ -88,9 +88,15 @@ def _through(problem: JumpProblem, chains: Chains, powers: Array, effort: float)
     return chains
 
 
+def started(states: list[Any]) -> Chains:
+    rng, *streams = np.random.default_rng(0).spawn(CHAINS + 1)
+    return Chains(states, streams, rng)
+
+
 def anneal(problem: JumpProblem) -> Annealed:
     """Chains that have reached the posterior."""
-    rng, *streams = np.random.default_rng(0).spawn(CHAINS + 1)
+    chains = started([])
+    rng = chains.rng
     powers = _powers(problem)
 
     def from_prior(_: int) -> tuple[Any, float]:
@@ -100,7 +106,7 @@ def anneal(problem: JumpProblem) -> Annealed:
     # Only the main thread gets Ctrl-C, and Numba crashes on one that arrives while it unpacks a random generator.
     with ThreadPoolExecutor(1) as pool:
         states, values = zip(*pool.map(from_prior, range(_FROM_PRIOR)), strict=True)
-    chains = _resampled(Chains([], streams, rng), list(states), np.array(values))
+    chains = _resampled(chains, list(states), np.array(values))
     return Annealed(_through(problem, chains._replace(log_weight=0.0), powers, 1.0), chains.log_weight)
 
 

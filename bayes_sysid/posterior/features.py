@@ -41,6 +41,11 @@ def probability(contents: Contents, feature: str) -> Array:
     return np.fmax(share, contents.info.findings.get(feature, np.nan))
 
 
+def has_misfit(contents: Contents) -> Array:
+    """(outputs,): whether what the noise model forecasts is the model's own error."""
+    return np.resize(contents.info.findings.get("misfit", 0.0), len(contents.data[0].channels.outputs)) > PROBABLE
+
+
 def found(contents: Contents) -> list[str]:
     """A phrase for each output, or none at all for a method that weighs no hypotheses."""
     if contents.info.method not in INTEGRALS:
@@ -54,7 +59,7 @@ def found(contents: Contents) -> list[str]:
     outputs = contents.data[0].channels.outputs
     phrases = []
     for output, name in enumerate(outputs):
-        noise = probable(_NOISES, output)[:1] or ["white noise"]
+        noise = ["a misfit"] if has_misfit(contents)[output] else probable(_NOISES, output)[:1] or ["white noise"]
         place = f" in {split_unit(name)[0]}" if len(outputs) > 1 else ""
         phrases.append(", ".join(noise + probable(_OTHERS, output)) + place)
     return phrases

@@ -10,6 +10,7 @@ from scipy import special
 from bayes_sysid.data.channels import split_unit
 from bayes_sysid.data.record import Data
 from bayes_sysid.posterior.analysis import Analysis
+from bayes_sysid.posterior.features import has_misfit
 from bayes_sysid.posterior.shift import Shift, find_shifts, lowered
 from bayes_sysid.posterior.simulation import Run
 from bayes_sysid.posterior.spread import chunks
@@ -172,7 +173,8 @@ class Validation:
             records = [record.without_faults() for record in records]
         systems = post.contents.realised.value.systems
         self._channels = records[0].channels
-        self._is_average = post.contents.info.method == "average"  # then no other model is left to advise
+        # Then no other model is left to advise.
+        self._is_last = has_misfit(post.contents) | (post.contents.info.method == "average")
         longest = max(len(record.with_history()) for record in records)
         self._runs_away = bool(np.median(systems.radius) > _RUNAWAY ** (1 / longest))
         simulates = bool(self._channels.inputs) and not self._runs_away
@@ -222,13 +224,15 @@ class Validation:
         if failed := [test for test in tests if test.exceeds(_LEVEL / len(tests), _CROSS_SIZE)]:
             text = "The residuals still follow the input, so part of the response is missed."
             own = Note("missed_response", text, "Try a higher order, another delay or bs.identify.")
-            yield Note(own.kind, f"{text} The plant may be nonlinear, or have changed.") if self._is_average else own
+            yield (
+                Note(own.kind, f"{text} The plant may be nonlinear, or have changed.") if self._is_last[output] else own
+            )
             if failed[0].is_instant:
                 yield Note("instant_correlation", residuals.UNLESS_CONTROLLED.strip())
         if checks.auto[output].exceeds(_LEVEL, _AUTO_SIZE):
             text = "The residuals are not white, so the bands may be too narrow."
             own = Note("coloured", text, "Try a richer noise model, such as noise=bs.noise.ARMA(2, 1).")
-            yield Note(own.kind, f"{text} The disturbances may have changed.") if self._is_average else own
+            yield Note(own.kind, f"{text} The disturbances may have changed.") if self._is_last[output] else own
         if fit < 0:
             text = "That is worse than a constant: the output drifts, or the plant has changed, or the model is wrong."
             yield Note("worse_than_constant", text)

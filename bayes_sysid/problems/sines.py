@@ -23,10 +23,15 @@ def counted(order: int | None) -> int:
     return _OPEN_ORDER if order is None else order
 
 
-def check_sines(outputs: Sequence[Series], own: Sequence[int], shared: int, offset: Offset) -> None:
-    """For a plant with `own` unknowns for each input, and `shared` ones that any input can show."""
+def check_sines(
+    outputs: Sequence[Series], own: Sequence[int], shared: int, offset: Offset, is_arx: bool = False
+) -> None:
+    """For a plant with `own` unknowns for each input, and `shared` ones that any input can show.
+
+    A start from rest shows all of them, but not to ARX, whose poles the sensor's noise would still settle.
+    """
     first = outputs[0]
-    if not own or first.settled.any():  # the start-up transient shows the rest
+    if not own or (first.settled.any() and not is_arx):
         return
     shown = len(outputs) * np.array([_shown(outputs, index, offset) for index in range(len(own))])
     short = np.flatnonzero(np.greater(own, shown))
@@ -43,7 +48,7 @@ def check_sines(outputs: Sequence[Series], own: Sequence[int], shared: int, offs
     )
     remedy = (
         "Log a record with steps or more sines, or use bs.FIR() or bs.identify(data). If the plant was at rest when "
-        "the record began, give u_before. Or give nk and orders that are low enough."
+        "the record began, give u_before to any model but ARX. Or give nk and orders that are low enough."
     )
     raise DataError(Note("too_few_sines", text, remedy))
 

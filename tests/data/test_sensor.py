@@ -45,3 +45,29 @@ def sound_records():
 def test_a_sound_sensor_is_taken_at_its_word(readings):
     found = Intervals(readings, 0.0, "y")
     assert not found.notes and (found.lower == readings).all() and (found.upper == readings).all()
+
+
+def test_a_dead_bands_hold_at_the_highest_value_is_no_limit():
+    for seed in range(60):
+        readings = dead_band(signals(seed, 600, std=0.06, colour=([1, -0.7], [1, -1]))[1], 0.2)
+        assert [note.kind for note in Intervals(readings, 0.0, "y").notes] == ["compressed"]
+
+
+def test_a_dropout_is_a_gap_and_no_limit():
+    failed = np.arange(600) % 200 > 190
+    found = Intervals(np.where(failed, -70.0, TRUTH), 70.0, "y")
+    assert [note.kind for note in found.notes] == ["dropout"] and "are 0," in found.notes[0]
+    assert np.isinf([found.lower[failed], found.upper[failed]]).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_coarse_sensors_last_value_may_be_its_limit(seed):
+    truth = signals(seed, 600, std=0.02)[1]
+    found = Intervals(0.2 * np.round(truth.clip(-1.2, 1.2) / 0.2), 0.0, "y")
+    assert np.mean((found.lower <= truth + 1e-9) & (found.upper >= truth - 1e-9)) > 0.99
+
+
+def test_straight_lines_with_few_digits_are_told_from_a_quiet_lag():
+    lag = signal.lfilter([0, 0.1], [1, -0.95], staircase(np.random.default_rng(0), 600))
+    kinds = ([n.kind for n in Intervals(y.round(2), 0.0, "y").notes] for y in (FAULTS["straight lines"][0], lag))
+    assert ["compressed" in own for own in kinds] == [True, False]

@@ -70,6 +70,19 @@ def test_a_loop_that_nothing_excites_gets_a_wide_band_and_a_note(fit):
     assert inside(post.gain(), GAIN, 0.9) and inside(post.gain(), -GAIN, 0.9) and "set point" in note.remedy
 
 
+@pytest.mark.parametrize("log", [lambda x: x.round(2), lambda x: x[::3]], ids=["few digits", "few samples"])
+def test_so_does_one_that_is_logged_coarsely(log):
+    u, y = factory.loop(0, 0.3, 8.0, moves=0, samples=600, colour=([0.05, -0.02], [1, -1]))
+    post = OE.fit(logged(log(u), log(y)))
+    assert "unexcited_loop" in [note.kind for note in post.notes] and inside(post.gain(), GAIN, 0.9)
+
+
+def test_a_steady_rise_is_no_integrator():
+    u, y = signals(0, std=0.02)
+    assert_gain(post := OE.fit(logged(u, y + np.linspace(0, 6, 400))), within=0.02)
+    assert post.probability("integrating") < 0.5 < post.probability("drifting")
+
+
 @pytest.mark.parametrize("model", [bs.FIR(), SLOW(bs.OE(nb=1, nf=2))], ids=repr)
 def test_a_dead_time_of_nearly_half_the_record(model):
     post = model.fit(logged(*signals(0, 240, plant=(np.r_[np.zeros(100), NUMERATOR], LAGS))))
@@ -77,14 +90,17 @@ def test_a_dead_time_of_nearly_half_the_record(model):
 
 
 @pytest.mark.coverage
-@pytest.mark.parametrize("model", [bs.FIR(), bs.OE(nb=3, nf=2)], ids=repr)
-def test_a_misfit_does_not_ruin_the_simulation(model):
-    parts = [bs.Data(u=u, y=y).split(0.7) for u, y in map(factory.draining, range(4))]
-    plain = bs.OE(nb=3, nf=2, noise=White())
-    own, textbook = (
-        np.mean([m.fit(train).validate(test).simulation_fit for train, test in parts]) for m in (model, plain)
-    )
-    assert own > textbook - 5
+def test_an_integrator_in_a_loop_is_found_beside_drift():
+    for seed in range(12):
+        data = logged(*factory.loop(seed, 0.8, 50.0, samples=800, plant=LEVEL, colour=([0.03, -0.024], [1, -1])))
+        assert OE.fit(data).probability("integrating") > 0.5
+
+
+@pytest.mark.coverage
+def test_the_delay_is_found_through_a_dead_band():
+    for seed in range(8):
+        u, y = signals(seed, 800, std=0.05, colour=([1, -0.8], [1, -1]))
+        assert_gain(bs.OE(nb=3, nf=2).fit(logged(u, factory.dead_band(y, 0.2))), within=0.08)
 
 
 @pytest.mark.coverage

@@ -80,3 +80,9 @@ def test_a_rich_input_shows_shared_poles_but_not_those_of_another_input():
     np.testing.assert_allclose(SECOND_ORDER[1].fit(data, "pem").coefficients["A"], F, atol=0.02)
     with pytest.raises(bs.DataError, match="nothing in 'u1' but"):
         SECOND_ORDER[2].fit(data)
+
+
+def test_a_known_past_does_not_save_arx():
+    data = driven(0.2)
+    with pytest.raises(bs.DataError, match="any model but ARX"):
+        bs.ARX(na=2, nb=2, nk=1).fit(bs.Data(u=data.u, y=data.y, u_before=0.0))

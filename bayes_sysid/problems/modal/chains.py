@@ -14,6 +14,7 @@ from bayes_sysid import noise, priors
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference import tempering
 from bayes_sysid.inference.problem import Chart, JumpProblem, Moved, Shocks, Weights
+from bayes_sysid.lti.polynomials import ONE
 from bayes_sysid.noise import Noise
 from bayes_sysid.problems.modal import charts, sections
 from bayes_sysid.solvers.modal import jumps, likelihood
@@ -37,15 +38,6 @@ class Choices(NamedTuple):
     d_orders: Array
     c_orders: Array
     drifts: Array
-
-
-class Simulated(NamedTuple):
-    """A `misfit.Fit`. The modes' free responses are bounded, so their transient needs no second look."""
-
-    series: Series
-    std: float
-    disturbances: Array
-    simulation_errors: Array
 
 
 class ModalChains(JumpProblem[State]):
@@ -138,14 +130,15 @@ class ModalChains(JumpProblem[State]):
         """Of one kept state, weighted, in the output's units."""
         return self.series.output_scale * likelihood.innovations(self.record, tempering.rows_of(kept, row))
 
-    def simulated(self, kept: State) -> Simulated:
-        """By the mean of a few kept states."""
+    def on(self, series: Series) -> ModalChains:
+        return ModalChains(series, *self._declared)
+
+    def disturbances(self, kept: State) -> Array:
+        """The output less the simulation of one kept state, and zero where it is not scored."""
         white = kept._replace(noise=kept.noise.copy())
         white.noise[["nd", "nc", "integrated"]] = 0
-        plain = copy.copy(self)
-        plain.record = self.record._replace(variances=np.ones(len(self.series)), added=np.empty(0))
-        errors = np.nan_to_num(np.mean([plain.innovations(white, row) for row in range(len(kept.noise))], axis=0))
-        return Simulated(self.series, float(np.median(self.noise_stds(kept))), errors, errors)
+        record = self.record._replace(variances=np.ones(len(self.series)), added=np.empty(0))
+        return self.series.output_scale * np.nan_to_num(likelihood.innovations(record, tempering.rows_of(white, -1)))
 
     def noise_stds(self, kept: State) -> Array:
         estimated = np.hypot(np.exp(kept.noise["log_std"][:, 0]), self.record.floor)
@@ -162,19 +155,54 @@ def _tabulated(density: priors.Density, scale: float) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Scout:
-    """Chains at the posterior that follow new weights, as a `Fit`."""
+    """Chains at the posterior, as a fit that can follow new weights or be checked for a misfit."""
 
     problem: ModalChains
     chains: tempering.Chains
 
+    @staticmethod
+    def of(problem: ModalChains) -> Scout:
+        return Scout(problem, tempering.anneal(problem).chains)
+
     @cached_property
     def _moves(self) -> list[Moved]:
         return tempering.advance(self.problem, self.chains, 1.0, keep=1)
+
+    def _moved_to(self, problem: ModalChains) -> Scout:
+        return Scout(problem, self.chains._replace(states=[move.state for move in self._moves]))
 
     def squares(self) -> Array:
         white = np.mean([self.problem.innovations(move.kept) ** 2 for move in self._moves], axis=0)
         return white * self.problem.record.variances
 
     def reweighted(self, weights: Weights) -> Scout:
-        chains = self.chains._replace(states=[move.state for move in self._moves])
-        return Scout(self.problem.reweighted(weights), chains)
+        return self._moved_to(self.problem.reweighted(weights))
+
+    @property
+    def series(self) -> Series:
+        return self.problem.series
+
+    @property
+    def std(self) -> float:
+        return float(np.median([self.problem.noise_stds(move.kept) for move in self._moves]))
+
+    def _errors_of(self, other: Scout) -> Array:
+        return np.mean([self.problem.disturbances(move.kept) for move in other._moves], axis=0)
+
+    @cached_property
+    def disturbances(self) -> Array:
+        return self._errors_of(self)
+
+    @property
+    def simulation_errors(self) -> Array:
+        """The modes' free responses are bounded, so their transient needs no second look."""
+        return self.disturbances
+
+    def impulse(self, length: int) -> Array:
+        """(inputs, length), the mean of the chains'."""
+        kept = tempering.joined([move.kept for move in self._moves])
+        unused = np.ones(tempering.CHAINS)
+        return sections.systems_of(kept, self.series, False, ONE, unused, unused).impulse(length)[:, 0].mean(axis=0)
+
+    def errors_without(self, hidden: Array) -> Array:
+        return self._errors_of(self._moved_to(self.problem.on(self.series.without(hidden))))

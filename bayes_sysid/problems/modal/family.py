@@ -10,11 +10,10 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.inference.hypotheses import Hypotheses
 from bayes_sysid.inference.problem import Alternative, Weights
 from bayes_sysid.inference.reweighting import reweight
-from bayes_sysid.inference.tempering import advance, anneal, joined
 from bayes_sysid.kernels import Ridge
 from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.modal import sections
-from bayes_sysid.problems.modal.chains import Choices, ModalChains, Scout, Simulated
+from bayes_sysid.problems.modal.chains import Choices, ModalChains, Scout
 from bayes_sysid.problems.modal.integral import ModalIntegral, Run
 from bayes_sysid.problems.transfer import misfit
 from bayes_sysid.problems.transfer.colours import Flags
@@ -91,14 +90,13 @@ class ModalFamily(TransferFamily):
         if not (verdict := found.check.by_curves(found.pilot.trial)):  # any other misfit may be only the pilot's
             integral = explored(found)
             check = misfit.Check(part(found.series), found.integrators, self._quick)
-            if not (verdict := check.by_simulation(integral.fit)):
+            if not (verdict := check.by_simulation(integral.scout)):
                 return integral
         revise(group, found := found.under(verdict))
         return explored(found)
 
-    def _quick(self, series: Series, flags: Flags) -> Simulated:
-        problem = self._chains(series.summed(flags), self.choices(series))
-        return problem.simulated(joined([move.kept for move in advance(problem, anneal(problem).chains, 1.0, keep=1)]))
+    def _quick(self, series: Series, flags: Flags) -> Scout:
+        return Scout.of(self._chains(series.summed(flags), self.choices(series)))
 
     def _chains(self, series: Series, choices: Choices) -> ModalChains:
         return ModalChains(series, choices, scan_delays([series.excerpt], self.nk).hints, self.noise, self.offset)
@@ -117,7 +115,7 @@ class ModalFamily(TransferFamily):
         if not self.innovations.heavy:
             return Run.of(problem, self.noise, log_prior)
         first = problem.reweighted(Weights(series.spike_weights, 0.0))
-        tails = reweight(Scout(first, anneal(first).chains), _ROUNDS)[1]
+        tails = reweight(Scout.of(first), _ROUNDS)[1]
         return Run.of(problem.reweighted(tails.gaussian), self.noise, log_prior, tails)
 
     def hypotheses(self, group: Series) -> Hypotheses:

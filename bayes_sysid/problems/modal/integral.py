@@ -21,7 +21,7 @@ from bayes_sysid.posterior.systems.ensemble import Component
 from bayes_sysid.posterior.systems.transfer import Transfer
 from bayes_sysid.problems import advice
 from bayes_sysid.problems.modal import sections
-from bayes_sysid.problems.modal.chains import Choices, ModalChains, Simulated
+from bayes_sysid.problems.modal.chains import Choices, ModalChains, Scout
 from bayes_sysid.problems.modal.fixed import ModalProblem, Pairs, values_of
 from bayes_sysid.problems.transfer.kinds import taken
 from bayes_sysid.problems.transfer.structure import Naming, Structure, input_suffix
@@ -94,9 +94,10 @@ class ModalIntegral(Integral):
         return errors if np.nanstd(errors) > 10 * FLOOR * self.series.output_scale else None
 
     @property
-    def fit(self) -> Simulated:
+    def scout(self) -> Scout:
         run = self._runs[0]
-        return run.problem.simulated(tempering.rows_of(run.states, slice(None, None, DRAWS // tempering.CHAINS)))
+        states = [tempering.rows_of(run.states, row) for row in range(0, DRAWS, DRAWS // tempering.CHAINS)]
+        return Scout(run.problem, tempering.started(states))
 
     def draw(self, count: int, rng: np.random.Generator) -> Drawn:
         runs = resample(self._shares, count)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayes_sysid.data.series import Series
 from bayes_sysid.lti.filters import filtered
 from bayes_sysid.lti.polynomials import TINY
 from bayes_sysid.problems.transfer.trial import Trial
@@ -16,10 +17,9 @@ def _standardised(rows: Array) -> Array:
     return (rows - rows.mean(axis=1, keepdims=True)) / (rows.std(axis=1, keepdims=True) + TINY)
 
 
-def _curves(trial: Trial) -> Array:
+def _curves(series: Series, simulation: Array) -> Array:
     """(curves, samples): products of the inputs and the simulation, less their linear part. Their sum has unit size."""
-    series = trial.series
-    signals = _standardised(np.vstack([series.absolute_inputs(), series.y - trial.disturbances]))
+    signals = _standardised(np.vstack([series.absolute_inputs(), simulation]))
     inputs, simulation = signals[:-1], signals[-1]
 
     def lagged(rows: Array) -> Array:
@@ -31,10 +31,10 @@ def _curves(trial: Trial) -> Array:
     return _standardised(curves - regress(linear, curves) @ linear) / np.sqrt(len(curves))
 
 
-def share(trial: Trial, size: float) -> float:
+def share(trial: Trial, simulation: Array, size: float) -> float:
     """The likeliest size of the curves over `size`, or zero if nothing shows them.
 
     They are weighed under the trial's own noise, so a drift that they could follow by chance counts for nothing.
     """
-    log_evidences = trial.precision.log_evidences(_curves(trial), size * _SHARES)
+    log_evidences = trial.precision.log_evidences(_curves(trial.series, simulation), size * _SHARES)
     return float(_SHARES[log_evidences.argmax()]) if log_evidences.max() > _EVIDENT else 0.0

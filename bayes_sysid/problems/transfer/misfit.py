@@ -2,12 +2,12 @@
 
 A rich noise model takes a smooth misfit for a slow disturbance, and then fits G where the input has no power. The
 evidence approves, and the simulation is ruined. So an error counts as a misfit if curves explain much of it, or if a
-fit under white noise leaves far less of it than chance would.
+fit under white noise simulates held-out samples far better.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import fft
@@ -24,7 +24,8 @@ _DROWNING = 30.0  # the whole record then shows only a response that is this man
 _SMOOTH = 2.5  # the error's size over its innovations'. Below it, white noise would change little
 _BENT = 0.25  # of the error's size, from which curves are taken to be its cause
 _ALIKE = 0.8  # a ratio of two sizes that makes no difference
-_BY_CHANCE = 1.5  # in log size, that a fit may take of an error with one degree of freedom
+_LINGERS = 0.1  # of a response's area
+_SWINGS = 4  # of an input across its mean
 _FOR_A_RAMP = 2.0  # the factor by which an integrator must lower the error
 _FEWEST = 25  # independent samples that a misfit is taken to leave, so that the prior does not take over
 _NARROWINGS = 2  # of the white noise, from above. From below, a flexible model would pass through the misfit
@@ -44,22 +45,49 @@ class Fit(Protocol):
     @property
     def simulation_errors(self) -> Array: ...
 
+    def impulse(self, length: int) -> Array: ...
 
-def _errors(fit: Fit) -> Array:
-    """Of its simulation once the transient is over, about each experiment's mean, since a level says nothing of G."""
-    series = fit.series
-    late = series.scored & (series.age * BRIEF >= series.along_time(np.diff(series.bounds)))
-    parts = (fit.simulation_errors[span][late[span]] for span in series.spans)
-    return np.concatenate([np.zeros(1), *(part - part.mean() for part in parts if part.size)])
+    def errors_without(self, hidden: Array) -> Array:
+        """Those of the simulation at every sample, from a fit to all but these."""
+
+
+def _folds(series: Series) -> Array:
+    """The first is never scored, since it alone tells the initial state."""
+    return series.scored * (series.age * BRIEF // series.along_time(np.diff(series.bounds)))
+
+
+def _centred(series: Series, errors: Array, known: Array) -> Array:
+    """About each experiment's mean over the known samples, since a level says nothing of G."""
+    means = [errors[span][known[span]].sum() / max(known[span].sum(), 1) for span in series.spans]
+    return errors - series.along_time(np.array(means))
+
+
+def _rms(errors: Array) -> float:
+    return float(np.sqrt(errors @ errors / max(len(errors), 1)))
 
 
 def _size(fit: Fit) -> float:
-    return float(np.sqrt(np.mean(_errors(fit) ** 2)))
+    late = _folds(fit.series) > 0
+    return _rms(_centred(fit.series, fit.simulation_errors, late)[late])
+
+
+def _held_out(fit: Fit) -> float:
+    """The same, with each fold simulated from the others."""
+    folds = _folds(fit.series)
+    masks = (folds == fold for fold in range(1, BRIEF))
+    return _rms(np.hstack([_centred(fit.series, fit.errors_without(own), (folds > 0) & ~own)[own] for own in masks]))
 
 
 def is_smooth(fit: Fit) -> bool:
     """Whether the simulation's error is far larger than the noise model's innovations."""
     return _size(fit) > _SMOOTH * fit.std
+
+
+def _is_brief(fit: Fit) -> bool:
+    """Whether its responses are over early in the record. One that lasts can follow a slow or periodic disturbance."""
+    length = fit.series.longest
+    areas = np.abs(fit.impulse(length))
+    return bool((areas[:, length // BRIEF :].sum(axis=1) <= _LINGERS * areas.sum(axis=1)).all())
 
 
 def _spectrum(signal: Array) -> Array:
@@ -86,7 +114,9 @@ class Verdict(NamedTuple):
             "is of a higher order. So the model is fitted to simulate well, and its bands are widened for that error."
         )
         noted = series.having(notes=[*series.findings.notes, Note("misfit", text)])
-        return _with(noted, self.misfit, self.predictor)
+        return _with(
+            noted.having(probabilities={**series.findings.probabilities, "misfit": 1.0}), self.misfit, self.predictor
+        )
 
 
 @dataclass(frozen=True)
@@ -98,18 +128,25 @@ class Check:
     search: Callable[[Series, Flags], Fit]  # from no earlier fit
 
     def by_curves(self, rich: Trial) -> Verdict | None:
-        is_controlled = self.raw.closed_loop or self.raw.findings.controlled
-        if is_controlled or not is_smooth(rich) or (curves := bends.share(rich, _size(rich))) < _BENT:
+        if self.raw.closed_loop or self.raw.findings.controlled or not is_smooth(rich):
+            return None
+        fits = rich, self._under(_width(rich), self.choices[0])  # curves of a ruined simulation would be the wrong ones
+        curves = max(bends.share(rich, self.raw.y - fit.disturbances, _size(rich)) for fit in fits)
+        if curves < _BENT:
             return None
         hidden = max(curves, 1.0)  # a flexible fit may have passed through most of the misfit
-        return self._if_below(hidden * _size(rich) / _ALIKE, hidden * _width(rich))
+        white, flags = self._narrowed(hidden * _width(rich))
+        return self._verdict(white, flags) if _ALIKE * _size(white) < hidden * _size(rich) else None
 
     def by_simulation(self, rich: Fit) -> Verdict | None:
         if self.raw.findings.probabilities.get("feedback", 0.0) > 0.5 or not is_smooth(rich):
             return None  # under feedback, a biased model is the better simulator
-        powers = _spectrum(_errors(rich))
-        freedom = powers.sum() ** 2 / (powers @ powers)  # a random walk has two or three
-        return self._if_below(_size(rich) * min(np.exp(-_BY_CHANCE / np.sqrt(freedom)), _ALIKE), _width(rich))
+        inputs = self.raw.absolute_inputs()
+        if np.diff(inputs > inputs.mean(axis=1, keepdims=True)).sum(axis=1).max(initial=0) < _SWINGS:
+            return None  # after a step or two, any drift can pass for the response
+        white, flags = self._narrowed(_width(rich))
+        is_better = _is_brief(white) and all(measure(white) < _ALIKE * measure(rich) for measure in (_size, _held_out))
+        return self._verdict(white, flags) if is_better else None
 
     def __call__(self, rich: Trial) -> Verdict | None:
         return self.by_curves(rich) or self.by_simulation(rich)
@@ -117,7 +154,8 @@ class Check:
     def _under(self, width: float, flags: Flags) -> Fit:
         return self.search(_with(self.raw, Misfit(width), None), flags)
 
-    def _if_below(self, size: float, width: float) -> Verdict | None:
+    def _narrowed(self, width: float) -> tuple[Fit, Flags]:
+        """The fit under white noise as wide as its own error calls for."""
         fits = {flags: self._under(width, flags) for flags in self.choices}
         # An integrator brings a ramp, which fits a little of any misfit and then runs away.
         flags = min(fits, key=lambda own: _size(fits[own]) * _FOR_A_RAMP ** any(own))
@@ -125,9 +163,10 @@ class Check:
         for _ in range(_NARROWINGS):
             if _width(fit) < _ALIKE * fit.std:
                 fit = self._under(_width(fit), flags)
-        if not _size(fit) < size:
-            return None
-        return Verdict(*_described(self.raw.of_noise(fit.disturbances), fit.std), flags)
+        return fit, flags
+
+    def _verdict(self, white: Fit, flags: Flags) -> Verdict:
+        return Verdict(*_described(self.raw.of_noise(white.disturbances), white.std), flags)
 
 
 def uninformative(series: Series) -> Series:
@@ -143,5 +182,13 @@ def _described(errors: Series, width: float) -> tuple[Misfit, Predictor]:
 
 
 def _with(series: Series, misfit: Misfit, predictor: Predictor | None) -> Series:
-    """An upset has no weight of its own here: under white noise it is no single sample, and it may be the misfit's."""
-    return replace(series, weights=None).having(misfit=misfit, predictor=series.findings.predictor or predictor)
+    """White noise cannot carry an experiment's level, as drift can. Nor is an upset a single sample under it."""
+    findings = series.findings
+    found: dict[str, Any] = {
+        "misfit": misfit,
+        "predictor": findings.predictor or predictor,
+        "own_levels": len(series.spans) > 1,
+    }
+    if series.weights is not None and findings.outliers is not None:
+        found["outliers"] = np.where(series.weights < 1, 1.0, findings.outliers)
+    return replace(series, weights=None).having(**found)

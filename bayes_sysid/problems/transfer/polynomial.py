@@ -91,7 +91,7 @@ class PolynomialFamily(TransferFamily):
         if not any(name[0] in "ABF" for name in self.priors):  # else the user has said what the data cannot
             orders = zip(self.nb, self.nf, self.nk, strict=True)
             own = [counted(nb) + counted(nf) + (picks_delay and nk is None) for nb, nf, nk in orders]
-            check_sines([series], own, counted(self.na), self.offset)
+            check_sines([series], own, counted(self.na), self.offset, self.na != 0 and self.nc == 0)
 
     def _structure(self, series: Series, delays: Delays, open_order: int) -> Structure:
         return Structure(series, delays, **self._orders(open_order, series.samples))

@@ -67,6 +67,10 @@ class Trial:
         """The same with the transient left in: a slow one can stand for a drift, and holds for no other record."""
         return self.problem.marginal.disturbances(self.problem.arguments(self.values), PULSES)
 
+    def errors_without(self, hidden: Array) -> Array:
+        rest = self.on(self.series.without(hidden), follow=not self.problem.is_linear)
+        return self.series.y * hidden + rest.simulation_errors
+
     @cached_property
     def innovations(self) -> Array:
         return self.problem.innovations(self.values)

@@ -55,3 +55,12 @@ def test_heights_are_generalised_least_squares(order):
     own = signals[:, SEEN]
     np.testing.assert_allclose(1 / variances, np.diag(own @ q @ own.T))
     np.testing.assert_allclose(heights[0], variances * (own @ q @ DATA.y[SEEN]))
+
+
+def test_the_evidence_for_added_signals_is_a_ratio_of_gaussian_densities():
+    problem, values, total = with_errors(1)
+    signals, stds = np.random.default_rng(1).normal(size=(3, 50)), np.array([0.01, 0.3, 5.0])
+    own = signals[:, SEEN]
+    dense = [stats.multivariate_normal(cov=total + std**2 * own.T @ own).logpdf(DATA.y[SEEN]) for std in (0, *stds)]
+    found = problem.marginal.precision(problem.arguments(values)).log_evidences(signals, stds)
+    np.testing.assert_allclose(found, np.subtract(dense[1:], dense[0]), rtol=1e-6)

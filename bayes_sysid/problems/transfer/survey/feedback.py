@@ -32,6 +32,8 @@ _AGREEING = 12.0  # beyond what the controller's extra terms gain by chance
 _STRONG = 0.05  # in log odds for each sample. An output that sums up the input's past can predict it that well
 _ROUNDING = 1e-5  # of the output's scale: smaller errors are the arithmetic's
 _NIL = 0.15  # of the law's largest coefficient, or of the input's surprises
+_FADED = 0.7  # of a step response's start. One that keeps more may be a static plant's
+_ONE_RATE = 0.05  # of that start, within which it is one exponential. A wall's heat flux keeps more for ever
 _WHITE = 0.4  # the correlation of successive changes, which is 0.5 for white noise
 
 
@@ -45,7 +47,7 @@ class Law(NamedTuple):
     """How well a PID law accounts for the input."""
 
     is_close: bool = False
-    is_exact: bool = False
+    is_sole: bool = False  # whether nothing else moves the input between any moves of the set point
     has_moves: bool = False  # of the set point
 
 
@@ -57,6 +59,16 @@ def _trimmed(regressors: Array, target: Array) -> tuple[Array, Array]:
         errors = target - coefficients @ regressors
         kept = np.abs(errors) <= _MOVE / 2 * robust_std(errors)
     return coefficients, errors
+
+
+def _inverts_reset(step: Array) -> bool:
+    """Whether it starts at its largest and fades to nothing at one rate, as that of −1 / (a PI law) does.
+
+    This shows a controller that the log is too coarse, in its digits or in time, to give exactly.
+    """
+    shape = step / (step[0] or np.inf)
+    fading = np.linspace(0, 1, 200)[:, None] ** np.arange(len(step))
+    return bool(shape[-1] < _FADED and np.abs(fading - shape).max(axis=1).min() < _ONE_RATE)
 
 
 class _Regressions:
@@ -72,7 +84,7 @@ class _Regressions:
     def _lagged(self, signal: Array, lags: int = _LAGS) -> Array:
         return shifted(signal, np.arange(lags + 1), self._series.bounds)[:, self._usable]
 
-    def law(self) -> Law:
+    def law(self, step: Array) -> Law:
         """A PID law changes u by a sum of the last three errors, or four if it acts a sample late. A second difference
         removes the set point, but where it moves."""
         changes = self._lagged(np.diff(self._u, prepend=self._u[0]))
@@ -87,8 +99,8 @@ class _Regressions:
         moves = np.abs(changes[0])[jumps].max(initial=0.0) > _MOVE * alone / 2
         # Without a move, the inverse of a lag passes for a derivative, and that of a gain for a P law on white noise.
         is_plausible = abs(weights[2]) < _NIL * np.abs(weights).max() and abs(np.corrcoef(changes[:2])[0, 1]) < _WHITE
-        is_exact = is_plausible and left < max(_EXACT * alone, min(rounding, _NIL * alone))
-        return Law(left < _LAWFUL * alone, is_exact, bool(moves))
+        is_exact = left < max(_EXACT * alone, min(rounding, _NIL * alone))
+        return Law(left < _LAWFUL * alone, is_plausible and (is_exact or _inverts_reset(step)), bool(moves))
 
     def deviances(self) -> tuple[float, float, float]:
         """Of two accounts of both signals, over that of a regression of each on all: the input follows only its own
@@ -137,8 +149,8 @@ def loop_of(series: Series, index: int, errors: Array, step: Array) -> Loop:
     regressions = _Regressions(series, index)
     if not regressions.are_possible:
         return Loop(1.0, True) if series.closed_loop else Loop(_PRIOR)
-    law = regressions.law()
-    if law.is_close and (law.is_exact or law.has_moves):  # no plant lets its input jump unanswered, and follows it else
+    law = regressions.law(step)
+    if law.is_close and (law.is_sole or law.has_moves):  # no plant lets its input jump unanswered, and follows it else
         return Loop(1.0, True, law.has_moves)
     if not series.closed_loop and 0 < robust_std(errors) < _ROUNDING * series.output_scale:
         return Loop(0.0)

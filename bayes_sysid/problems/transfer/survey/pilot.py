@@ -97,6 +97,12 @@ class Pilot:
         areas = np.abs(self.trial.impulse(length))
         return areas[:, int(_LATE * length) :].sum(axis=1) > _MUCH * areas.sum(axis=1)
 
+    def having(self, series: Series, flags: Flags) -> Pilot:
+        """Other integrators, under which only the noise is known."""
+        kept = {name: value for name, value in self.trial.values.items() if "reflection" in name or "noise" in name}
+        trial = Trial.searched(self.trial.problem.changed(series=series.summed(flags)), [kept])
+        return replace(self, series=series, trial=trial, flags=flags)
+
     def integrating(self) -> list[Pilot]:
         """With the two best choices of integrators. One input after another is tried."""
         is_slow = self._are_slow()
@@ -105,9 +111,7 @@ class Pilot:
         for index in np.flatnonzero(is_slow | np.array(self.flags, bool)):
             best = found[0]
             flags = tuple(flag != bool(i == index) for i, flag in enumerate(best.flags))
-            kept = {name: value for name, value in best.trial.values.items() if "reflection" in name or "noise" in name}
-            trial = Trial.searched(best.trial.problem.changed(series=self.series.summed(flags)), [kept])
-            rival = replace(best, trial=trial, flags=flags)
+            rival = best.having(self.series, flags)
             found.append(rival.recoloured() if best.colour == WHITE else rival)  # a slow response may have hidden drift
             found.sort(key=lambda pilot: -colours.log_posterior(pilot.trial))
         return found[:2]

@@ -30,6 +30,8 @@ _SWEEPS = 3  # of expectation propagation between two climbs
 _PASSES = 4  # of those climbs, before the colour is chosen again
 _CLEAR = 3.0  # in log evidence, for a change of the inputs or of the levels
 _RIVAL = 5.0  # in log evidence, within which another model may prefer other integrators
+_RISE = 3.0  # output scales over the record, of a level that rises steadily
+_LOG_RISE = np.log(0.1)  # the odds of one, as those of an integrator
 _LASTING = Source.NOISE, Source.TREND
 _NEAR_ONE = 40  # in time constants over the record: a slower pole of the autoregression may be an integrator
 
@@ -159,6 +161,12 @@ def _piloted(glance: _Glance, scope: Scope, cleaned: Series | None) -> tuple[lis
         if (rival := pilot.refitted(own.series)).trial.log_mass > pilot.trial.log_mass - _CLEAR:
             pilot, part, raw = rival, own, raw.having(own_levels=False)
     choices = pilot.integrating() if scope.integrators and may_integrate else [pilot]
+    if any(choices[0].flags) and scope.colour:  # its ramp may be all that it was chosen for
+        rising = raw.with_trend(_RISE * raw.age / raw.longest)
+        own = replace(part, raw=replace(rising.window(rows.start, rows.stop), findings=part.raw.findings))
+        rival = choices[0].having(own.series, (False,) * len(raw.inputs)).recoloured()
+        if colours.log_posterior(rival.trial) + _LOG_RISE > colours.log_posterior(choices[0].trial):
+            choices, part, raw = [rival], own, rising.having(notes=[*raw.findings.notes, wording.on_rise(raw)])
     if len(raw) == len(part.raw):
         return choices, replace(part, raw=raw)
     return choices, _in_blocks(choices[0], replace(faults, raw=raw), glance.odd)
@@ -235,10 +243,10 @@ def _within(faults: Faults, scope: Scope) -> Faults:
 
 def _final(series: Series, faults: Faults, pilot: Pilot, intervals: Intervals) -> Series:
     final = faults.final(pilot.trial.std)
-    probabilities = dict(final.findings.probabilities) | ({"drifting": 1.0} if faults.shifts else {})
+    probabilities = dict(final.findings.probabilities) | ({} if final.trends is None else {"drifting": 1.0})
     notes = [*final.findings.notes, *wording.on_levels(final, faults.shifts)]
     found = final.having(probabilities=probabilities, notes=notes, delays=pilot.trial.problem.structure.delays)
-    if faults.shifts:  # a forecast must follow the level, and allow for another change
+    if final.trends is not None:  # a forecast must follow the level, and allow for another change
         own = pilot.trial.problem.marginal.disturbances(pilot.trial.problem.arguments(pilot.trial.values), _LASTING)
         fits = colours.ranked(pilot.trial.series.of_noise(own).weighted(np.ones(len(own))))
         found = found.having(predictor=next(fit for colour, fit in fits.items() if colour.integrated).predictor)

@@ -34,6 +34,10 @@ def on_noisy_inputs(series: Series, cleaned: Series) -> list[Note]:
     return [Note("noisy_input", text.format(source, std)) for source, std in pairs if std]
 
 
+def on_rise(series: Series) -> Note:
+    return Note("load_change", f"The level of {series.name!r} moves at a steady rate, with no cause among the inputs.")
+
+
 def on_levels(series: Series, shifts: Sequence[int]) -> list[Note]:
     notes = []
     if series.findings.own_levels:
