@@ -134,9 +134,9 @@ class Intervals:
         if arrivals.size == 1 and counts[-1] < _OUTLASTS * counts[:-1].max():
             return False
         lingers = readings[arrivals] == readings[np.maximum(arrivals - _ABRUPT, 0)]
-        is_abrupt = lingers.mean() < 0.5 and np.median(limit - readings[arrivals]) > self._tiny
         # A coarse sensor lingers on every value. Then it is the visits to the limit that tell: they are many.
-        return bool(is_abrupt or (arrivals.size >= _PILE and counts[-2] >= _PILE))
+        is_abrupt = lingers.mean() < 0.5 or (arrivals.size >= _PILE and counts[-2] >= _PILE)
+        return bool(is_abrupt and np.median(limit - readings[arrivals]) > self._tiny)
 
     def _find_steps(self, samples: Array) -> bool:
         """Whether the readings move on a grid. If they mostly rest, each stands for half a step to either side."""

@@ -149,9 +149,9 @@ def _weighed(series: Series, offset: Offset) -> Weighing:
         weighing.screen(first.model.replace(kernel=kernel), first.log_prior, like=first)
     coloured, log_coloured = options(leads[0], is_coloured=True)
     weighing.screen_orders(lambda n: OE(nb=n, nf=n, **coloured), _ORDERS, _POLYNOMIAL + log_coloured)
-    # These can neither integrate, nor keep their noise from taking up what the survey has set apart.
-    if not (findings.predictor or (modes and _integrates(modes))):
+    if not findings.predictor:  # else their noise would take up what the survey has set apart
         arx = weighing.screen_orders(lambda n: ARX(na=n, nb=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)
-        if weighing.is_hopeful(arx) or leads[0].colour != WHITE:
+        # Beside an integrator, ARMAX would only stand in for it with a pole near 1.
+        if weighing.is_hopeful(arx) or (leads[0].colour != WHITE and modes and not _integrates(modes)):
             weighing.screen_orders(lambda n: ARMAX(na=n, nb=n, nc=n, **plain), _ORDERS, _POLYNOMIAL + log_plain)
     return weighing.integrated()

@@ -63,7 +63,7 @@ def test_a_dropout_is_a_gap_and_no_limit():
 @pytest.mark.parametrize("seed", range(6))
 def test_a_coarse_sensors_last_value_may_be_its_limit(seed):
     truth = signals(seed, 600, std=0.02)[1]
-    found = Intervals(0.2 * np.round(truth.clip(-1.2, 1.2) / 0.2), 0.0, "y")
+    found = Intervals(0.2 * np.round(truth.clip(-0.8, 0.8) / 0.2), 0.0, "y")
     assert np.mean((found.lower <= truth + 1e-9) & (found.upper >= truth - 1e-9)) > 0.99
 
 

@@ -161,7 +161,7 @@ def _piloted(glance: _Glance, scope: Scope, cleaned: Series | None) -> tuple[lis
         if (rival := pilot.refitted(own.series)).trial.log_mass > pilot.trial.log_mass - _CLEAR:
             pilot, part, raw = rival, own, raw.having(own_levels=False)
     choices = pilot.integrating() if scope.integrators and may_integrate else [pilot]
-    if any(choices[0].flags) and scope.colour:  # its ramp may be all that it was chosen for
+    if scope.colour and any(any(each.flags) for each in choices):  # an integrator may serve only for its ramp
         rising = raw.with_trend(_RISE * raw.age / raw.longest)
         own = replace(part, raw=replace(rising.window(rows.start, rows.stop), findings=part.raw.findings))
         rival = choices[0].having(own.series, (False,) * len(raw.inputs)).recoloured()
