@@ -133,10 +133,12 @@ class ModalChains(JumpProblem[State]):
     def on(self, series: Series) -> ModalChains:
         return ModalChains(series, *self._declared)
 
-    def disturbances(self, kept: State) -> Array:
+    def disturbances(self, kept: State, with_transient: bool) -> Array:
         """The output less the simulation of one kept state, and zero where it is not scored."""
         white = kept._replace(noise=kept.noise.copy())
         white.noise[["nd", "nc", "integrated"]] = 0
+        if with_transient:
+            white.noise["transient"] = np.log(likelihood.FLOOR)
         record = self.record._replace(variances=np.ones(len(self.series)), added=np.empty(0))
         return self.series.output_scale * np.nan_to_num(likelihood.innovations(record, tempering.rows_of(white, -1)))
 
@@ -186,17 +188,20 @@ class Scout:
     def std(self) -> float:
         return float(np.median([self.problem.noise_stds(move.kept) for move in self._moves]))
 
-    def _errors_of(self, other: Scout) -> Array:
-        return np.mean([self.problem.disturbances(move.kept) for move in other._moves], axis=0)
+    @property
+    def innovations(self) -> Array:
+        return self.problem.innovations(self._moves[0].kept)
+
+    def _errors_of(self, other: Scout, with_transient: bool = True) -> Array:
+        return np.mean([self.problem.disturbances(move.kept, with_transient) for move in other._moves], axis=0)
 
     @cached_property
     def disturbances(self) -> Array:
-        return self._errors_of(self)
+        return self._errors_of(self, with_transient=False)
 
-    @property
+    @cached_property
     def simulation_errors(self) -> Array:
-        """The modes' free responses are bounded, so their transient needs no second look."""
-        return self.disturbances
+        return self._errors_of(self)
 
     def impulse(self, length: int) -> Array:
         """(inputs, length), the mean of the chains'."""

@@ -89,7 +89,7 @@ class ModalFamily(TransferFamily):
             return explored(found)
         if not (verdict := found.check.by_curves(found.pilot.trial)):  # any other misfit may be only the pilot's
             integral = explored(found)
-            check = misfit.Check(part(found.series), found.integrators, self._quick)
+            check = misfit.Check(part(found.series), found.conceivable, self._quick)
             if not (verdict := check.by_simulation(integral.scout)):
                 return integral
         revise(group, found := found.under(verdict))

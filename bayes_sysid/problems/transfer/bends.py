@@ -8,8 +8,9 @@ from bayes_sysid.lti.polynomials import TINY
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.support import Array, regress
 
-_POLES = 0.0, 0.8, 0.95  # of the lags between a curve and the output, each about four times as slow as the last
+_POLES = 0.0, 0.8, 0.95, 0.99  # of the lags between a curve and the output, each four or five times as slow as the last
 _SHARES = 2.0 ** np.arange(-5, 4)  # of the error's size, that are tried for the curves'
+_STRAIGHT = 0.05  # of a curve's size. Less is left of one that the record cannot show, as under an input of two levels
 _EVIDENT = 3.0  # in log evidence
 
 
@@ -27,8 +28,10 @@ def _curves(series: Series, simulation: Array) -> Array:
         return np.vstack([filtered(rows, None, np.array([1, -pole]), series.bounds) for pole in _POLES])
 
     linear = np.vstack([lagged(signals), np.ones(len(series))])
-    curves = _standardised(lagged(np.vstack([inputs**2, signals * simulation, simulation**3])))
-    return _standardised(curves - regress(linear, curves) @ linear) / np.sqrt(len(curves))
+    curves = _standardised(lagged(np.vstack([inputs**2, signals * simulation, signals**3])))
+    curves -= regress(linear, curves) @ linear
+    curves /= np.maximum(curves.std(axis=1, keepdims=True), _STRAIGHT)
+    return curves / (np.linalg.norm(curves.std(axis=1)) + TINY)
 
 
 def share(trial: Trial, simulation: Array, size: float) -> float:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import scipy
 from scipy import fft
 
 from bayes_sysid.data.findings import BRIEF, Misfit, Predictor
@@ -18,13 +19,15 @@ from bayes_sysid.lti.polynomials import TINY
 from bayes_sysid.problems.transfer import bends
 from bayes_sysid.problems.transfer.colours import WHITE, Flags, ranked
 from bayes_sysid.problems.transfer.trial import Trial
+from bayes_sysid.solvers import residuals
 from bayes_sysid.support import Array, Note
 
 _DROWNING = 30.0  # the whole record then shows only a response that is this many times the output's size
 _SMOOTH = 2.5  # the error's size over its innovations'. Below it, white noise would change little
 _BENT = 0.25  # of the error's size, from which curves are taken to be its cause
 _ALIKE = 0.8  # a ratio of two sizes that makes no difference
-_LINGERS = 0.1  # of a response's area
+_FAR = 0.5  # and one that does
+_LINGERS = 0.2  # of the error, that a response may add late
 _SWINGS = 4  # of an input across its mean
 _FOR_A_RAMP = 2.0  # the factor by which an integrator must lower the error
 _FEWEST = 25  # independent samples that a misfit is taken to leave, so that the prior does not take over
@@ -44,6 +47,9 @@ class Fit(Protocol):
 
     @property
     def simulation_errors(self) -> Array: ...
+
+    @property
+    def innovations(self) -> Array: ...
 
     def impulse(self, length: int) -> Array: ...
 
@@ -83,11 +89,13 @@ def is_smooth(fit: Fit) -> bool:
     return _size(fit) > _SMOOTH * fit.std
 
 
-def _is_brief(fit: Fit) -> bool:
-    """Whether its responses are over early in the record. One that lasts can follow a slow or periodic disturbance."""
-    length = fit.series.longest
-    areas = np.abs(fit.impulse(length))
-    return bool((areas[:, length // BRIEF :].sum(axis=1) <= _LINGERS * areas.sum(axis=1)).all())
+def _late(fit: Fit, raw: Series) -> float:
+    """The size of what its responses add after their first part. With that they can follow any slow disturbance."""
+    impulses = fit.impulse(raw.longest)
+    impulses[:, : raw.longest // BRIEF] = 0.0
+    inputs = (raw.inputs[:, span] for span in raw.spans)
+    parts = (scipy.signal.fftconvolve(u, impulses, axes=1)[:, : u.shape[1]].sum(axis=0) for u in inputs)
+    return _rms(np.hstack([part - part.mean() for part in parts]))
 
 
 def _spectrum(signal: Array) -> Array:
@@ -114,9 +122,8 @@ class Verdict(NamedTuple):
             "is of a higher order. So the model is fitted to simulate well, and its bands are widened for that error."
         )
         noted = series.having(notes=[*series.findings.notes, Note("misfit", text)])
-        return _with(
-            noted.having(probabilities={**series.findings.probabilities, "misfit": 1.0}), self.misfit, self.predictor
-        )
+        noted = noted.having(probabilities={**series.findings.probabilities, "misfit": 1.0})
+        return _with(noted, self.misfit, self.predictor)
 
 
 @dataclass(frozen=True)
@@ -145,7 +152,13 @@ class Check:
         if np.diff(inputs > inputs.mean(axis=1, keepdims=True)).sum(axis=1).max(initial=0) < _SWINGS:
             return None  # after a step or two, any drift can pass for the response
         white, flags = self._narrowed(_width(rich))
-        is_better = _is_brief(white) and all(measure(white) < _ALIKE * measure(rich) for measure in (_size, _held_out))
+        late = _late(white, self.raw)
+        # Innovations that still follow the input show that the error is the plant's, however long it rings.
+        is_plain = late < _LINGERS * _size(rich) or residuals.follow(rich.innovations, self.raw.inputs)
+        if not (is_plain or _FAR * late < _late(rich, self.raw)):  # unless the plant is slow under either noise
+            return None
+        needed = _ALIKE if is_plain else _FAR
+        is_better = all(measure(white) < needed * measure(rich) for measure in (_size, _held_out))
         return self._verdict(white, flags) if is_better else None
 
     def __call__(self, rich: Trial) -> Verdict | None:
@@ -160,8 +173,10 @@ class Check:
         # An integrator brings a ramp, which fits a little of any misfit and then runs away.
         flags = min(fits, key=lambda own: _size(fits[own]) * _FOR_A_RAMP ** any(own))
         fit = fits[flags]
+        if _size(fit) > _FAR * self.raw.output_scale:  # a sharp resonance may have drowned
+            fit = self._under(width / _DROWNING, flags)
         for _ in range(_NARROWINGS):
-            if _width(fit) < _ALIKE * fit.std:
+            if not _ALIKE < _width(fit) / fit.std < 1 / _ALIKE:
                 fit = self._under(_width(fit), flags)
         return fit, flags
 

@@ -31,7 +31,6 @@ _PASSES = 4  # of those climbs, before the colour is chosen again
 _CLEAR = 3.0  # in log evidence, for a change of the inputs or of the levels
 _RIVAL = 5.0  # in log evidence, within which another model may prefer other integrators
 _RISE = 3.0  # output scales over the record, of a level that rises steadily
-_LOG_RISE = np.log(0.1)  # the odds of one, as those of an integrator
 _LASTING = Source.NOISE, Source.TREND
 _NEAR_ONE = 40  # in time constants over the record: a slower pole of the autoregression may be an integrator
 
@@ -161,12 +160,13 @@ def _piloted(glance: _Glance, scope: Scope, cleaned: Series | None) -> tuple[lis
         if (rival := pilot.refitted(own.series)).trial.log_mass > pilot.trial.log_mass - _CLEAR:
             pilot, part, raw = rival, own, raw.having(own_levels=False)
     choices = pilot.integrating() if scope.integrators and may_integrate else [pilot]
-    if scope.colour and any(any(each.flags) for each in choices):  # an integrator may serve only for its ramp
+    if scope.colour and any((best := choices[0]).flags):  # it may have been chosen only for its ramp
         rising = raw.with_trend(_RISE * raw.age / raw.longest)
         own = replace(part, raw=replace(rising.window(rows.start, rows.stop), findings=part.raw.findings))
-        rival = choices[0].having(own.series, (False,) * len(raw.inputs)).recoloured()
-        if colours.log_posterior(rival.trial) + _LOG_RISE > colours.log_posterior(choices[0].trial):
-            choices, part, raw = [rival], own, rising.having(notes=[*raw.findings.notes, wording.on_rise(raw)])
+        rival = best.having(own.series, (False,) * len(raw.inputs)).recoloured()
+        if colours.log_posterior(rival.trial) > colours.log_posterior(best.trial) - _CLEAR:
+            choices, part = [rival, best.refitted(own.series)], own
+            raw = rising.having(notes=[*raw.findings.notes, wording.on_rise(raw)])
     if len(raw) == len(part.raw):
         return choices, replace(part, raw=raw)
     return choices, _in_blocks(choices[0], replace(faults, raw=raw), glance.odd)
