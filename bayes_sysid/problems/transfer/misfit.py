@@ -181,6 +181,10 @@ class Check:
         return fit, flags
 
     def _verdict(self, white: Fit, flags: Flags) -> Verdict:
+        for _ in range(_NARROWINGS):  # a fit that passes through the misfit hides its size, but not on held-out samples
+            if (width := _width(white) * np.sqrt(_held_out(white) / (_size(white) + TINY))) < white.std / _ALIKE:
+                break
+            white = self._under(width, flags)
         return Verdict(*_described(self.raw.of_noise(white.disturbances), white.std), flags)
 
 
