@@ -104,7 +104,8 @@ class Series(Observations):
         return offset == "each" or (bool(offset) and self.findings.own_levels)
 
     def with_trend(self, trend: Array) -> Self:
-        return replace(self, trends=trend[None] if self.trends is None else np.vstack([self.trends, trend]))
+        """Or with several, in rows."""
+        return replace(self, trends=np.vstack([trend] if self.trends is None else [self.trends, trend]))
 
     def summed(self, flags: Sequence[bool]) -> Self:
         """For a plant that integrates these inputs: a stable one that is driven by their sums.

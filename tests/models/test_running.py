@@ -25,6 +25,7 @@ FITS = [
 ]
 FEATURES = {"coloured": ["coloured"], "drift": ["coloured", "drifting"], "load change": ["coloured", "drifting"]}
 FEATURES |= {"spikes": ["coloured", "outliers"], "loop": ["coloured", "feedback"], "white": [], "clipped": []}
+FEATURES |= {"noisy input": []}
 
 
 def assert_gain(post, truth=GAIN, within=0.15):

@@ -5,6 +5,7 @@ import scipy
 from scipy import fft
 
 from bayes_sysid.data.observations import robust_std
+from bayes_sysid.data.series import Series
 from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
 
@@ -14,6 +15,7 @@ _FLAT = 1.5  # the factor within which the upper quarters of the spectrum agree,
 _TREAD = 8  # samples, at least, in a typical level of a staircase
 _SLOPED = 0.1  # a correlation of what is left, which says that the levels are really ramps
 _LONGEST = 2000  # samples of one level, which keeps the search linear in the record's length
+_MOST_LEVELS = 40  # whose errors are weighed one by one, each at the cost of a regressor
 _BINS = 15  # over which the spectrum is averaged
 _SLOW = 0.2  # of the frequencies, at most, hold a slow input
 
@@ -71,3 +73,18 @@ def denoised(u: Array) -> Array | None:
         return None
     found = _staircase(u, std)
     return _slow(spectrum, top) if found is None else found
+
+
+def level_errors(logged: Series, cleaned: Series, impulses: Array) -> Array:
+    """(levels, samples): the response to one standard error of each level of the cleaned staircases.
+
+    There are none if the levels are so many that their errors pass for coloured noise.
+    """
+    found: list[Array] = []
+    for u, noisy, impulse in zip(cleaned.inputs, logged.inputs, impulses, strict=True):
+        levels = np.cumsum((np.diff(u, prepend=u[0]) != 0) | (cleaned.age == 0))
+        if (std := (noisy - u).std()) and len(found) + levels[-1] <= _MOST_LEVELS:
+            for own in (levels == level for level in range(1, levels[-1] + 1)):
+                parts = (scipy.signal.fftconvolve(own[span], impulse)[: len(own[span])] for span in cleaned.spans)
+                found.append(std / np.sqrt(own.sum()) * np.concatenate(list(parts)))
+    return np.reshape(found, (-1, len(cleaned)))

@@ -149,12 +149,17 @@ def _piloted(glance: _Glance, scope: Scope, cleaned: Series | None) -> tuple[lis
     is_fed_back = raw.findings.probabilities["feedback"] > 0.5
     pilot, part = _settled(Pilot.of(part.series, scope.offset, scope.delays), part, is_fed_back, may_integrate)
     if cleaned is not None:
-        own = replace(part, raw=replace(part.raw, inputs=cleaned.inputs[:, rows]))
+        own = _windowed(part, replace(raw, inputs=cleaned.inputs), rows)
         rival = pilot.refitted(own.series).recoloured()
         if colours.log_posterior(rival.trial) > colours.log_posterior(pilot.trial) + _CLEAR:
             pilot, part = _settled(rival.rescanned(), own)
             notes = [*raw.findings.notes, *wording.on_noisy_inputs(raw, cleaned)]
+            errors = inputs.level_errors(raw, cleaned, pilot.trial.impulse(part.raw.longest))
             raw = replace(raw, inputs=cleaned.inputs).having(notes=notes)
+            if len(errors):
+                raw = raw.with_trend(errors / raw.output_scale)
+                part = _windowed(part, raw, rows)
+                pilot = pilot.refitted(part.series).recoloured()
     if raw.findings.own_levels:
         own = replace(part, raw=part.raw.having(own_levels=False))
         if (rival := pilot.refitted(own.series)).trial.log_mass > pilot.trial.log_mass - _CLEAR:
@@ -162,7 +167,7 @@ def _piloted(glance: _Glance, scope: Scope, cleaned: Series | None) -> tuple[lis
     choices = pilot.integrating() if scope.integrators and may_integrate else [pilot]
     if scope.colour and any((best := choices[0]).flags):  # it may have been chosen only for its ramp
         rising = raw.with_trend(_RISE * raw.age / raw.longest)
-        own = replace(part, raw=replace(rising.window(rows.start, rows.stop), findings=part.raw.findings))
+        own = _windowed(part, rising, rows)
         rival = best.having(own.series, (False,) * len(raw.inputs)).recoloured()
         if colours.log_posterior(rival.trial) > colours.log_posterior(best.trial) - _CLEAR:
             choices, part = [rival, best.refitted(own.series)], own
@@ -170,6 +175,10 @@ def _piloted(glance: _Glance, scope: Scope, cleaned: Series | None) -> tuple[lis
     if len(raw) == len(part.raw):
         return choices, replace(part, raw=raw)
     return choices, _in_blocks(choices[0], replace(faults, raw=raw), glance.odd)
+
+
+def _windowed(part: Faults, raw: Series, rows: slice) -> Faults:
+    return replace(part, raw=raw.window(rows.start, rows.stop))
 
 
 def _denoised(series: Series, loops: Sequence[Loop]) -> Series:
@@ -243,10 +252,11 @@ def _within(faults: Faults, scope: Scope) -> Faults:
 
 def _final(series: Series, faults: Faults, pilot: Pilot, intervals: Intervals) -> Series:
     final = faults.final(pilot.trial.std)
-    probabilities = dict(final.findings.probabilities) | ({} if final.trends is None else {"drifting": 1.0})
     notes = [*final.findings.notes, *wording.on_levels(final, faults.shifts)]
+    moves = any(note.kind == "load_change" for note in notes)
+    probabilities = dict(final.findings.probabilities) | ({"drifting": 1.0} if moves else {})
     found = final.having(probabilities=probabilities, notes=notes, delays=pilot.trial.problem.structure.delays)
-    if final.trends is not None:  # a forecast must follow the level, and allow for another change
+    if moves:  # a forecast must follow the level, and allow for another change
         own = pilot.trial.problem.marginal.disturbances(pilot.trial.problem.arguments(pilot.trial.values), _LASTING)
         fits = colours.ranked(pilot.trial.series.of_noise(own).weighted(np.ones(len(own))))
         found = found.having(predictor=next(fit for colour, fit in fits.items() if colour.integrated).predictor)
