@@ -28,6 +28,7 @@ _BENT = 0.25  # of the error's size, from which curves are taken to be its cause
 _ALIKE = 0.8  # a ratio of two sizes that makes no difference
 _FAR = 0.5  # and one that does
 _LINGERS = 0.2  # of the error, that a response may add late
+_SLOWEST = 3  # frequencies of an error, which any fit may take up by chance. They hold most of a drift
 _SWINGS = 4  # of an input across its mean
 _FOR_A_RAMP = 2.0  # the factor by which an integrator must lower the error
 _FEWEST = 25  # independent samples that a misfit is taken to leave, so that the prior does not take over
@@ -157,7 +158,8 @@ class Check:
         is_plain = late < _LINGERS * _size(rich) or residuals.follow(rich.innovations, self.raw.inputs)
         if not (is_plain or _FAR * late < _late(rich, self.raw)):  # unless the plant is slow under either noise
             return None
-        needed = _ALIKE if is_plain else _FAR
+        powers = _spectrum(rich.disturbances[self.raw.scored])
+        needed = min(_ALIKE if is_plain else _FAR, np.sqrt(powers[_SLOWEST:].sum() / powers.sum()))
         is_better = all(measure(white) < needed * measure(rich) for measure in (_size, _held_out))
         return self._verdict(white, flags) if is_better else None
 
@@ -181,10 +183,11 @@ class Check:
         return fit, flags
 
     def _verdict(self, white: Fit, flags: Flags) -> Verdict:
-        for _ in range(_NARROWINGS):  # a fit that passes through the misfit hides its size, but not on held-out samples
-            if (width := _width(white) * np.sqrt(_held_out(white) / (_size(white) + TINY))) < white.std / _ALIKE:
-                break
-            white = self._under(width, flags)
+        """A fit that passes through the misfit hides its size, but not on held-out samples."""
+        error = _held_out(white)
+        if (width := _width(white) * np.sqrt(error / (_size(white) + TINY))) > white.std / _ALIKE:
+            wider = self._under(width, flags)
+            white = wider if _ALIKE * _held_out(wider) < error else white
         return Verdict(*_described(self.raw.of_noise(white.disturbances), white.std), flags)
 
 

@@ -61,6 +61,12 @@ class Pilot:
         """Whether the plant rings between the knots, which leaves residuals that still follow the input."""
         return self.rings or residuals.follow(self.trial.innovations, self.trial.series.inputs)
 
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether an integrator's impulse response fades, so that it may only stand in for a slow, smooth plant."""
+        sizes = np.abs(self.trial.impulse(self.series.longest))[np.array(self.flags, bool)]
+        return bool((sizes[:, -1] < sizes.max(axis=1) / 2).any())
+
     def on(self, series: Series, follow: bool = True, **fixed: float) -> Pilot:
         return replace(self, series=series, trial=self.trial.on(series.summed(self.flags), follow, **fixed))
 

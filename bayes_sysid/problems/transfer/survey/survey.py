@@ -136,7 +136,8 @@ def _survey(series: Series, scope: Scope) -> Survey:
     if scope.colour and loops and not any(loop.is_excited for loop in loops):
         return Survey(misfit.uninformative(final), plain)
     flags = [choice.flags for choice in choices] if scope.integrators else plain
-    close = sum(not colours.log_posterior(each.trial) < colours.log_posterior(pilot.trial) - _RIVAL for each in choices)
+    lowest = -np.inf if pilot.is_doubtful else colours.log_posterior(pilot.trial) - _RIVAL
+    close = sum(not colours.log_posterior(each.trial) < lowest for each in choices)
     return Survey(final, flags[:close], pilot, flags[close:])
 
 
