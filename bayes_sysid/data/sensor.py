@@ -49,7 +49,7 @@ def sensor_of(readings: Array) -> Sensor:
 
 
 def _are_chords(readings: Array, corners: Array, digit: float) -> bool:
-    """Whether the readings between these corners lie on straight lines. A quiet plant's curve gently."""
+    """Whether the readings between these corners lie on straight lines. Those of a quiet plant curve gently."""
     misses = np.abs(readings - np.interp(np.arange(len(readings)), corners, readings[corners]))
     slopes = (np.abs(np.diff(readings[corners])) > _SPAN * digit) & (np.diff(corners) > 2)
     are_straight = np.maximum.reduceat(misses, corners)[:-1][slopes] < 1.1 * digit

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +12,6 @@ from bayes_sysid import noise, priors
 from bayes_sysid.data.series import Series
 from bayes_sysid.inference import tempering
 from bayes_sysid.inference.problem import Chart, JumpProblem, Moved, Shocks, Weights
-from bayes_sysid.lti.polynomials import ONE
 from bayes_sysid.noise import Noise
 from bayes_sysid.problems.modal import charts, sections
 from bayes_sysid.solvers.modal import jumps, likelihood
@@ -153,61 +150,3 @@ def _tabulated(density: priors.Density, scale: float) -> tuple[Array, Array]:
     stds, log_densities = np.array([density.evaluate(position) for position in positions]).T
     logs, kept = np.unique(np.log(stds / scale), return_index=True)  # a bounded prior's ends round to one value
     return logs, np.nan_to_num(log_densities[kept] - np.log(np.gradient(logs, positions[kept])), neginf=-1e300)
-
-
-@dataclass(frozen=True, eq=False)
-class Scout:
-    """Chains at the posterior, as a fit that can follow new weights or be checked for a misfit."""
-
-    problem: ModalChains
-    chains: tempering.Chains
-
-    @staticmethod
-    def of(problem: ModalChains) -> Scout:
-        return Scout(problem, tempering.anneal(problem).chains)
-
-    @cached_property
-    def _moves(self) -> list[Moved]:
-        return tempering.advance(self.problem, self.chains, 1.0, keep=1)
-
-    def _moved_to(self, problem: ModalChains) -> Scout:
-        return Scout(problem, self.chains._replace(states=[move.state for move in self._moves]))
-
-    def squares(self) -> Array:
-        white = np.mean([self.problem.innovations(move.kept) ** 2 for move in self._moves], axis=0)
-        return white * self.problem.record.variances
-
-    def reweighted(self, weights: Weights) -> Scout:
-        return self._moved_to(self.problem.reweighted(weights))
-
-    @property
-    def series(self) -> Series:
-        return self.problem.series
-
-    @property
-    def std(self) -> float:
-        return float(np.median([self.problem.noise_stds(move.kept) for move in self._moves]))
-
-    @property
-    def innovations(self) -> Array:
-        return self.problem.innovations(self._moves[0].kept)
-
-    def _errors_of(self, other: Scout, with_transient: bool = True) -> Array:
-        return np.mean([self.problem.disturbances(move.kept, with_transient) for move in other._moves], axis=0)
-
-    @cached_property
-    def disturbances(self) -> Array:
-        return self._errors_of(self, with_transient=False)
-
-    @cached_property
-    def simulation_errors(self) -> Array:
-        return self._errors_of(self)
-
-    def impulse(self, length: int) -> Array:
-        """(inputs, length), the mean of the chains'."""
-        kept = tempering.joined([move.kept for move in self._moves])
-        unused = np.ones(tempering.CHAINS)
-        return sections.systems_of(kept, self.series, False, ONE, unused, unused).impulse(length)[:, 0].mean(axis=0)
-
-    def errors_without(self, hidden: Array) -> Array:
-        return self._errors_of(self._moved_to(self.problem.on(self.series.without(hidden))))

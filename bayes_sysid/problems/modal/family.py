@@ -13,8 +13,9 @@ from bayes_sysid.inference.reweighting import reweight
 from bayes_sysid.kernels import Ridge
 from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.modal import sections
-from bayes_sysid.problems.modal.chains import Choices, ModalChains, Scout
+from bayes_sysid.problems.modal.chains import Choices, ModalChains
 from bayes_sysid.problems.modal.integral import ModalIntegral, Run
+from bayes_sysid.problems.modal.scout import Scout
 from bayes_sysid.problems.transfer import misfit
 from bayes_sysid.problems.transfer.colours import Flags
 from bayes_sysid.problems.transfer.family import Start, TransferFamily

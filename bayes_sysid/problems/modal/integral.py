@@ -21,8 +21,9 @@ from bayes_sysid.posterior.systems.ensemble import Component
 from bayes_sysid.posterior.systems.transfer import Transfer
 from bayes_sysid.problems import advice
 from bayes_sysid.problems.modal import sections
-from bayes_sysid.problems.modal.chains import Choices, ModalChains, Scout
+from bayes_sysid.problems.modal.chains import Choices, ModalChains
 from bayes_sysid.problems.modal.fixed import ModalProblem, Pairs, values_of
+from bayes_sysid.problems.modal.scout import Scout
 from bayes_sysid.problems.transfer.kinds import taken
 from bayes_sysid.problems.transfer.structure import Naming, Structure, input_suffix
 from bayes_sysid.solvers.modal.likelihood import FLOOR, State
