@@ -64,7 +64,8 @@ def test_a_dropout_is_a_gap_and_no_limit():
 def test_a_coarse_sensors_last_value_may_be_its_limit(seed):
     truth = signals(seed, 600, std=0.02)[1]
     found = Intervals(0.2 * np.round(truth.clip(-0.8, 0.8) / 0.2), 0.0, "y")
-    assert np.mean((found.lower <= truth + 1e-9) & (found.upper >= truth - 1e-9)) > 0.99
+    beyond = np.abs(truth) > 0.9
+    assert beyond.any() and ((found.lower <= truth) & (truth <= found.upper))[beyond].all()
 
 
 def test_straight_lines_with_few_digits_are_told_from_a_quiet_lag():
