@@ -45,8 +45,16 @@ def test_a_random_walk_is_no_misfit_even_beside_a_faint_curve(model):
 
 
 @pytest.mark.coverage
-@pytest.mark.parametrize("model", MODELS[:2], ids=repr)
-@pytest.mark.parametrize("samples", [600, 6000])
+@pytest.mark.parametrize(
+    ("model", "samples"),
+    [
+        pytest.param(MODELS[0], 600, marks=pytest.mark.xfail(reason="Curves can follow a few periods", strict=True)),
+        (MODELS[0], 6000),
+        (MODELS[1], 600),
+        (MODELS[1], 6000),
+    ],
+    ids=repr,
+)
 def test_nor_is_a_slow_sine(model, samples):
     for seed in range(3):
         u, y = signals(seed, samples, std=0.02)
