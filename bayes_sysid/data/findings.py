@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_sysid.support import Array, Note
+from bayes_sysid.support import Array, Note, Values
 
 BRIEF = 5  # a transient that outlasts this part of an experiment may be a misfit
 
@@ -34,6 +34,7 @@ class Findings:
     outliers: Array | None = None  # for each sample, its precision over an ordinary one's
     nu: float = np.inf  # of the Student-t innovations that would predict such outliers
     noise_std: float = 1.0  # roughly, for the searches that have no noise level of their own
+    reflections: Values = field(default_factory=dict)  # of the noise's polynomials, for the searches to start from
     misfit: Misfit | None = None
     predictor: Predictor | None = None
     controlled: Sequence[int] = ()  # the inputs that cannot act within the sample, since a controller sets them

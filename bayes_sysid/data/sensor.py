@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from bayes_sysid.support import Array, Note
 
@@ -18,6 +19,7 @@ _PILE = 4  # how many times as often as its neighbour a limit is read
 _CHORDS = 0.3  # of the sloping stretches between clear corners. The others hide a faint one
 _SELDOM = 0.2  # of the time, at most, a sensor has failed
 _OUTLASTS = 2  # times any other value, for which a limit that is reached only once is read. Else it may be a hold
+_LASTS = 5  # samples, of which spikes are taken to fill less than half
 _ABRUPT = 2  # samples on the value before a limit. A signal that settles lingers there for longer
 _BEYOND_CHANCE = 5  # how many times as many repeats as a fine sensor's step would give
 _EDGE = 1.25  # a tenth of the changes lie within this factor of a dead band, since they were stored on crossing it
@@ -54,6 +56,14 @@ def _are_chords(readings: Array, corners: Array, digit: float) -> bool:
     slopes = (np.abs(np.diff(readings[corners])) > _SPAN * digit) & (np.diff(corners) > 2)
     are_straight = np.maximum.reduceat(misses, corners)[:-1][slopes] < 1.1 * digit
     return bool(are_straight.sum() > max(_CHORDS * len(are_straight), _CHANGES))
+
+
+def _without_spikes(readings: Array) -> Array:
+    """Those up to the highest that lasts, unless the next above is only the next step of a coarse sensor."""
+    top = scipy.ndimage.median_filter(readings, _LASTS).max()
+    above = readings[readings > top].min(initial=np.inf) - top
+    below = top - readings[readings < top].max(initial=-np.inf)
+    return readings[readings <= top] if above > 1.5 * below else readings
 
 
 class Intervals:
@@ -114,8 +124,9 @@ class Intervals:
         readings = self._readings[samples]
         clipped = np.zeros(len(samples), bool)
         for sign, word in ((1, "upper"), (-1, "lower")):
-            if self._is_limited(sign * readings):
-                clipped |= (at_limit := sign * readings == (sign * readings).max())
+            within = _without_spikes(sign * readings)
+            if self._is_limited(within):
+                clipped |= (at_limit := sign * readings == within.max())
                 self._widen(samples[at_limit], *(0.0, np.inf)[::sign])
                 value = readings[at_limit][0] + self._origin
                 self._note("clipped", int(at_limit.sum()), f"lie at the sensor's {word} limit, {value:g}.")

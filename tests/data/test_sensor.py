@@ -33,6 +33,15 @@ def test_the_bounds_hold_the_truth(fault):
     assert np.mean((found.lower == found.upper)[readings == TRUTH]) > 0.9 or "rounded" in fault
 
 
+@pytest.mark.parametrize("digits", [2, 12])
+def test_spikes_beyond_a_limit_do_not_hide_it(digits):
+    readings = np.minimum(TRUTH, 0.8).round(digits)
+    readings[10::40] += np.random.default_rng(0).uniform(0.3, 3, 15)
+    found = Intervals(readings, 0.0, "y")
+    assert [note.kind for note in found.notes] == ["clipped"]
+    assert (np.isinf(found.upper) == (readings == 0.8)).all()
+
+
 def sound_records():
     rng = np.random.default_rng(2)
     step, binary = 1.0 * (np.arange(900) >= 30), np.repeat(rng.choice([-1.0, 1.0], 100), 5)

@@ -105,6 +105,10 @@ def ranked_on(trial: Trial) -> dict[Colour, Trial]:
     return ranked(trial.series.of_noise(trial.disturbances), Colour.of(trial.problem.structure))
 
 
+def likeliest_on(trial: Trial, but_white: bool) -> tuple[Colour, Trial]:
+    return next((colour, fit) for colour, fit in ranked_on(trial).items() if not (but_white and colour == WHITE))
+
+
 def under(trial: Trial, colour: Colour, fit: Trial) -> Trial:
     """The trial under another colour, from that colour's fit to the disturbances."""
     return trial if colour == Colour.of(trial.problem.structure) else trial.changed(fit.values, **colour._asdict())

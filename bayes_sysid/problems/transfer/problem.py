@@ -168,6 +168,9 @@ class TransferProblem(Problem):
         return value, bars
 
     def complete(self, guess: Values) -> Values:
+        known = self.series.findings.reflections
+        if all(name in self.priors and self.priors[name].shape == own.shape for name, own in known.items()):
+            guess = known | guess
         if "noise_std" in guess or "noise_std" not in self.priors:
             return guess
         space = Space(self)

@@ -45,21 +45,14 @@ def test_a_random_walk_is_no_misfit_even_beside_a_faint_curve(model):
 
 
 @pytest.mark.coverage
-@pytest.mark.parametrize(
-    ("model", "samples"),
-    [
-        pytest.param(MODELS[0], 600, marks=pytest.mark.xfail(reason="Curves can follow a few periods", strict=True)),
-        (MODELS[0], 6000),
-        (MODELS[1], 600),
-        (MODELS[1], 6000),
-    ],
-    ids=repr,
-)
-def test_nor_is_a_slow_sine(model, samples):
+@pytest.mark.parametrize("model", MODELS[:2], ids=repr)
+@pytest.mark.parametrize(("samples", "radians"), [(600, 8), (600, 20), (600, 50), (6000, 20)])
+def test_a_slow_sine_is_neither_a_misfit_nor_the_plant(model, samples, radians):
     for seed in range(3):
         u, y = signals(seed, samples, std=0.02)
-        post = model.fit(logged(u, y + np.sin(20 * np.arange(samples) / samples + seed)))
-        assert not has_misfit(post) and float(post.step(40).median[-1]) == pytest.approx(GAIN, rel=0.1)
+        post = model.fit(logged(u, y + np.sin(radians * np.arange(samples) / samples + seed)))
+        assert not has_misfit(post) and post.probability("integrating") < 0.5
+        assert float(post.step(40).median[-1]) == pytest.approx(GAIN, rel=0.1)
 
 
 @pytest.mark.coverage

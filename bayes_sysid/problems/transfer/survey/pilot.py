@@ -15,18 +15,17 @@ from bayes_sysid.lti.knots import spaced_knots
 from bayes_sysid.lti.polynomials import roots
 from bayes_sysid.problems.family import scan_delays
 from bayes_sysid.problems.transfer import colours, terms
-from bayes_sysid.problems.transfer.colours import DRIFT, WHITE, Colour, Flags
+from bayes_sysid.problems.transfer.colours import WHITE, Colour, Flags
 from bayes_sysid.problems.transfer.structure import Naming, Structure
 from bayes_sysid.problems.transfer.trial import Trial
 from bayes_sysid.solvers import residuals
-from bayes_sysid.support import Array, Offset
+from bayes_sysid.support import Array, Offset, Values
 
 _KNOTS = 60  # for one input, and fewer for each of several
 _FEWEST_KNOTS = 24
 _BEYOND = 2  # lengths of the record that the response may last
 _LATE = 1 / 8  # of the record. A response with much of its area after that may never settle
 _RINGING = 0.9  # the modulus of a pole
-_STEP = 0.2  # of a drifting level, over the white noise: a first guess
 _MUCH = 0.05
 
 
@@ -49,6 +48,10 @@ class Pilot:
     @property
     def colour(self) -> Colour:
         return Colour.of(self.trial.problem.structure)
+
+    @property
+    def reflections(self) -> Values:
+        return {name: value for name, value in self.trial.values.items() if name.endswith("_reflection")}
 
     @property
     def rings(self) -> bool:
@@ -88,14 +91,21 @@ class Pilot:
         """Under the likeliest colour. With `anyway`, one is tried even if the noise looks white."""
         trial = self.trial
         trials = [trial, *colours.drifting(trial)]
-        if len(trials) == 1 and self.colour == WHITE and self._are_slow().any():  # the drift may be all in the response
-            guess = {"noise_std": trial.std, "C_reflection": np.array([_STEP - 1])}
-            trials.append(Trial.searched(trial.problem.changed(**DRIFT._asdict()), [guess]))
+        if self.colour == WHITE and self._are_slow().any():
+            trials.append(self._from_a_brief_response())
         if anyway or self.colour != WHITE or not colours.is_white(trial):
-            fits = colours.ranked_on(max(trials, key=colours.log_posterior))
-            colour = next(colour for colour in fits if colour != WHITE or not anyway)
-            trials.append(colours.under(trial, colour, fits[colour]))
+            best = max(trials, key=colours.log_posterior)
+            trials.append(colours.under(trial, *colours.likeliest_on(best, but_white=anyway)))
         return replace(self, trial=max(trials, key=colours.log_posterior))
+
+    def _from_a_brief_response(self) -> Trial:
+        """Under the colour of what that leaves. A slow response can take up a drift or a cycle, and so hide it."""
+        problem = self.trial.problem
+        knots = spaced_knots(max(int(_LATE * self.series.longest), 1), _FEWEST_KNOTS)
+        brief = self.trial.changed(knots=(knots,) * len(self.flags))
+        for _ in range(2):  # under white noise, even this one takes up some of it
+            brief = colours.under(brief, *colours.likeliest_on(brief, but_white=True))
+        return Trial.searched(problem.changed(**Colour.of(brief.problem.structure)._asdict()), [brief.values])
 
     def _are_slow(self) -> Array:
         """For each input, whether its response lasts much of the record."""
@@ -105,7 +115,7 @@ class Pilot:
 
     def having(self, series: Series, flags: Flags) -> Pilot:
         """Other integrators, under which only the noise is known."""
-        kept = {name: value for name, value in self.trial.values.items() if "reflection" in name or "noise" in name}
+        kept = self.reflections | {"noise_std": self.trial.std}
         trial = Trial.searched(self.trial.problem.changed(series=series.summed(flags)), [kept])
         return replace(self, series=series, trial=trial, flags=flags)
 
