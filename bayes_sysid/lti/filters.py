@@ -6,6 +6,7 @@ Here and in the solvers, x̄ or `x_bar` is the gradient of some scalar with resp
 """
 
 import numpy as np
+import scipy
 
 from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
@@ -86,6 +87,12 @@ def filtered(signals: Array, numerator: Array | None, denominator: Array | None,
     rows = np.require(np.atleast_2d(signals), float, ["C", "W"])
     spans = whole(rows.shape[1]) if bounds is None else bounds
     return recursion(rows, _tail(numerator), _tail(denominator)[:, None], spans).reshape(np.shape(signals))
+
+
+def convolved(signals: Array, impulses: Array, bounds: Array) -> Array:
+    """Each row through its own long impulse response, or all through one."""
+    parts = np.split(signals, bounds[1:-1], axis=1)
+    return np.hstack([scipy.signal.fftconvolve(part, impulses, axes=1)[:, : part.shape[1]] for part in parts])
 
 
 def denominator_adjoint(out: Array, denominator: Array, bounds: Array, out_bar: Array) -> Array:

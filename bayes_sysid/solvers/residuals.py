@@ -8,7 +8,7 @@ from scipy import fft, special
 
 from bayes_sysid.data.observations import robust_std
 from bayes_sysid.lti.filters import filtered, shifted, whole
-from bayes_sysid.lti.polynomials import monic
+from bayes_sysid.lti.polynomials import TINY, monic
 from bayes_sysid.support import Array
 
 UNLESS_CONTROLLED = " But if a controller was running, it explains this correlation within one sample: keep nk above 0."
@@ -36,23 +36,23 @@ class Correlation(NamedTuple):
         return self.p_value < p_value and bool(np.abs(self.values).max(initial=0.0) > size)
 
 
-def _standardised(signal: Array) -> Array:
-    """Zero mean and unit variance, with zeros for NaN."""
-    seen = ~np.isnan(signal)
-    count = max(np.count_nonzero(seen), 1)
-    centred = np.where(seen, signal - np.nansum(signal) / count, 0.0)
-    return centred / (np.sqrt(centred @ centred / count) or 1.0)
+def standardised(signals: Array) -> Array:
+    """Zero mean and unit variance along the last axis, with zeros for NaN."""
+    seen = ~np.isnan(signals)
+    counts = np.maximum(np.count_nonzero(seen, axis=-1, keepdims=True), 1)
+    centred = np.where(seen, signals - np.nansum(signals, axis=-1, keepdims=True) / counts, 0.0)
+    return centred / (np.sqrt(np.vecdot(centred, centred, keepdims=True) / counts) + TINY)
 
 
 def _lagged(signal: Array, lags: Array) -> Array:
-    return shifted(_standardised(signal), lags, whole(len(signal)))
+    return shifted(standardised(signal), lags, whole(len(signal)))
 
 
 def _correlation(later: Array, earlier: Array, first_lag: int, count: int) -> Correlation:
     """With a portmanteau test that knows how many pairs each lag has."""
     lags = np.arange(first_lag, first_lag + max(min(count, len(later) // 4), 1))
     room = np.zeros(lags[-1])
-    sums = np.correlate(np.append(_standardised(later), room), _standardised(earlier))[first_lag:]
+    sums = np.correlate(np.append(standardised(later), room), standardised(earlier))[first_lag:]
     pairs = np.correlate(np.append(~np.isnan(later), room), ~np.isnan(earlier))[first_lag:].clip(1)
     p_value = float(special.chdtrc(len(lags), (sums**2 / pairs).sum()))
     return Correlation(lags, sums / pairs, float(_CHANCE / np.sqrt(pairs[0])), p_value)
@@ -68,7 +68,7 @@ def autoregression(signal: Array, order: int = 8) -> Array:
 
 def prewhitened(signal: Array) -> Array:
     """The errors of an autoregression on the signal, so that correlations with it are independent across lags."""
-    errors = filtered(_standardised(signal), polynomial := autoregression(signal), None)
+    errors = filtered(standardised(signal), polynomial := autoregression(signal), None)
     errors[: len(polynomial) - 1] = np.nan
     return np.where(np.isnan(signal), np.nan, errors)
 
@@ -100,7 +100,7 @@ class InputTests:
     def strongest_lag(self) -> int | None:
         """Up to half the record, where the residuals follow the input most, if that is far beyond chance."""
         count = len(self._u)
-        later, earlier = fft.rfft([_standardised(each) for each in (self._residuals, self._white)], 2 * count)
+        later, earlier = fft.rfft([standardised(each) for each in (self._residuals, self._white)], 2 * count)
         values = np.abs(fft.irfft(later * earlier.conj())[: count // 2 + 1]) / count
         return int(values.argmax()) if values.max() > max(_MATTERS, _BEYOND_CHANCE / np.sqrt(count)) else None
 

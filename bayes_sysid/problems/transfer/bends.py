@@ -6,6 +6,7 @@ from bayes_sysid.data.series import Series
 from bayes_sysid.lti.filters import filtered
 from bayes_sysid.lti.polynomials import TINY
 from bayes_sysid.problems.transfer.trial import Trial
+from bayes_sysid.solvers.residuals import standardised
 from bayes_sysid.support import Array, regress
 
 _POLES = 0.0, 0.8, 0.95, 0.99  # of the lags between a curve and the output, each four or five times as slow as the last
@@ -14,13 +15,9 @@ _STRAIGHT = 0.05  # of a curve's size. Less is left of one that the record canno
 _EVIDENT = 3.0  # in log evidence
 
 
-def _standardised(rows: Array) -> Array:
-    return (rows - rows.mean(axis=1, keepdims=True)) / (rows.std(axis=1, keepdims=True) + TINY)
-
-
 def _curves(series: Series, simulation: Array) -> Array:
     """(curves, samples): products of the inputs and the simulation, less their linear part. Their sum has unit size."""
-    signals = _standardised(np.vstack([series.absolute_inputs(), simulation]))
+    signals = standardised(np.vstack([series.absolute_inputs(), simulation]))
     inputs, simulation = signals[:-1], signals[-1]
 
     def lagged(rows: Array) -> Array:
@@ -28,7 +25,7 @@ def _curves(series: Series, simulation: Array) -> Array:
         return np.vstack([filtered(rows, None, np.array([1, -pole]), series.bounds) for pole in _POLES])
 
     linear = np.vstack([lagged(signals), np.ones(len(series))])
-    curves = _standardised(lagged(np.vstack([inputs**2, signals * simulation, signals**3])))
+    curves = standardised(lagged(np.vstack([inputs**2, signals * simulation, signals**3])))
     curves -= regress(linear, curves) @ linear
     curves /= np.maximum(curves.std(axis=1, keepdims=True), _STRAIGHT)
     return curves / (np.linalg.norm(curves.std(axis=1)) + TINY)

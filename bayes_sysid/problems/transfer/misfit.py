@@ -6,15 +6,15 @@ fit under white noise simulates held-out samples far better.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import scipy
 from scipy import fft
 
 from bayes_sysid.data.findings import BRIEF, Misfit, Predictor
 from bayes_sysid.data.series import Series
+from bayes_sysid.lti.filters import convolved
 from bayes_sysid.lti.polynomials import TINY
 from bayes_sysid.problems.transfer import bends
 from bayes_sysid.problems.transfer.colours import WHITE, Flags, ranked
@@ -23,6 +23,8 @@ from bayes_sysid.solvers import residuals
 from bayes_sysid.support import Array, Note
 
 _DROWNING = 30.0  # the whole record then shows only a response that is this many times the output's size
+_SHARPER = 30.0  # the factor by which white noise is narrowed where it has hidden the whole response
+_POOR = 0.5  # of the output's size: an error that large may be the whole response
 _SMOOTH = 2.5  # the error's size over its innovations'. Below it, white noise would change little
 _BENT = 0.25  # of the error's size, from which curves are taken to be its cause
 _ALIKE = 0.8  # a ratio of two sizes that makes no difference
@@ -94,9 +96,7 @@ def _late(fit: Fit, raw: Series) -> float:
     """The size of what its responses add after their first part. With that they can follow any slow disturbance."""
     impulses = fit.impulse(raw.longest)
     impulses[:, : raw.longest // BRIEF] = 0.0
-    inputs = (raw.inputs[:, span] for span in raw.spans)
-    parts = (scipy.signal.fftconvolve(u, impulses, axes=1)[:, : u.shape[1]].sum(axis=0) for u in inputs)
-    return _rms(np.hstack([part - part.mean() for part in parts]))
+    return _rms(_centred(raw, convolved(raw.inputs, impulses, raw.bounds).sum(axis=0), np.ones(len(raw), bool)))
 
 
 def _spectrum(signal: Array) -> Array:
@@ -134,6 +134,7 @@ class Check:
     raw: Series  # before any input is summed
     choices: Sequence[Flags]  # of its integrators, since white noise may prefer others
     search: Callable[[Series, Flags], Fit]  # from no earlier fit
+    _fits: dict[tuple[float, Flags], Fit] = field(default_factory=dict)  # both tests may ask for the same
 
     def by_curves(self, rich: Trial) -> Verdict | None:
         if self.raw.closed_loop or self.raw.findings.controlled or not is_smooth(rich):
@@ -167,7 +168,9 @@ class Check:
         return self.by_curves(rich) or self.by_simulation(rich)
 
     def _under(self, width: float, flags: Flags) -> Fit:
-        return self.search(_with(self.raw, Misfit(width), None), flags)
+        if (width, flags) not in self._fits:
+            self._fits[width, flags] = self.search(_with(self.raw, Misfit(width), None), flags)
+        return self._fits[width, flags]
 
     def _narrowed(self, width: float) -> tuple[Fit, Flags]:
         """The fit under white noise as wide as its own error calls for."""
@@ -175,8 +178,8 @@ class Check:
         # An integrator brings a ramp, which fits a little of any misfit and then runs away.
         flags = min(fits, key=lambda own: _size(fits[own]) * _FOR_A_RAMP ** any(own))
         fit = fits[flags]
-        if _size(fit) > _FAR * self.raw.output_scale:  # a sharp resonance may have drowned
-            fit = self._under(width / _DROWNING, flags)
+        if _size(fit) > _POOR * self.raw.output_scale:  # a sharp resonance may have drowned
+            fit = self._under(width / _SHARPER, flags)
         for _ in range(_NARROWINGS):
             if not _ALIKE < _width(fit) / fit.std < 1 / _ALIKE:
                 fit = self._under(_width(fit), flags)

@@ -64,7 +64,7 @@ class Faults:
         raw = series.without(silent)
         raw = replace(raw, sensor=Sensor(0.0, _FINEST * intervals.step)) if has_sites and intervals.step else raw
         values, variances, zeros = Sites.first(lower, upper, series.output_scale)
-        spikes = obvious_spikes(raw) & (not is_sound)
+        spikes = np.zeros(len(raw), bool) if is_sound else obvious_spikes(raw)
         values[spikes] = raw.medians[spikes]
         if spikes.any():  # they must not set the priors' scales
             ordinary = values[raw.scored]

@@ -6,6 +6,7 @@ from scipy import fft
 
 from bayes_sysid.data.observations import robust_std
 from bayes_sysid.data.series import Series
+from bayes_sysid.lti.filters import convolved
 from bayes_sysid.support import Array
 from bayes_sysid.support.compiled import jit
 
@@ -84,7 +85,6 @@ def level_errors(logged: Series, cleaned: Series, impulses: Array) -> Array:
     for u, noisy, impulse in zip(cleaned.inputs, logged.inputs, impulses, strict=True):
         levels = np.cumsum((np.diff(u, prepend=u[0]) != 0) | (cleaned.age == 0))
         if (std := (noisy - u).std()) and len(found) + levels[-1] <= _MOST_LEVELS:
-            for own in (levels == level for level in range(1, levels[-1] + 1)):
-                parts = (scipy.signal.fftconvolve(own[span], impulse)[: len(own[span])] for span in cleaned.spans)
-                found.append(std / np.sqrt(own.sum()) * np.concatenate(list(parts)))
+            own = levels == np.arange(1, levels[-1] + 1)[:, None]
+            found.extend(convolved(std * own / np.sqrt(own.sum(axis=1, keepdims=True)), impulse[None], cleaned.bounds))
     return np.reshape(found, (-1, len(cleaned)))
