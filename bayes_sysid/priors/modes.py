@@ -13,7 +13,7 @@ from bayes_sysid.support.compiled import jit
 MOST_MODES = 12  # for each input, where the count is open
 PAIR = 0.5  # the probability that a mode oscillates
 PACE_SPREAD = 2.0  # from plants that settle within a sample to those that take a thousand
-SIZE_SPREAD = 1.5  # of a mode's log energy: wide, so that faint modes stay where the data cannot rule them out
+SIZE_SPREAD = 1.5  # of a mode's log energy, about its input's
 TYPICAL = 1.5  # a mode's radius lies this far above its input's pace, and its angle as far below
 SCATTER = 1.2  # about that: one plant's time constants span a decade or two
 _ANOTHER_MODE = 0.95  # the odds of one mode more: nearly even, since real plants have many
@@ -21,6 +21,10 @@ _ANOTHER_MODE = 0.95  # the odds of one mode more: nearly even, since real plant
 _STRAY = 0.3
 _STRAY_RADIUS = 2.5
 _STRAY_SCATTER = 1.5
+# Some are faint, as beside a zero or near a node. They stay where the data cannot rule them out, and widen the bands.
+_FAINT = 0.3
+_FAINT_SIZE = -4.0
+_FAINT_SPREAD = 2.0
 
 COUNT = geometric(_ANOTHER_MODE, 1, MOST_MODES)
 
@@ -53,6 +57,53 @@ def draw_pole(pace: float, rng: np.random.Generator) -> tuple[float, float]:
     if rng.random() < _STRAY:
         return _STRAY_RADIUS + _STRAY_SCATTER * rng.standard_normal(), _STRAY_SCATTER * rng.standard_normal()
     return TYPICAL + pace + SCATTER * rng.standard_normal(), -TYPICAL - pace + SCATTER * rng.standard_normal()
+
+
+@jit
+def _log_sizes(size: Any) -> tuple[Any, Any]:
+    usual = log_normal(size, 0.0, SIZE_SPREAD)
+    return np.log(1 - _FAINT) + usual, np.log(_FAINT) + log_normal(size, _FAINT_SIZE, _FAINT_SPREAD)
+
+
+@jit
+def log_size(size: Any) -> Any:
+    return np.logaddexp(*_log_sizes(size))
+
+
+@jit
+def draw_size(rng: np.random.Generator) -> float:
+    if rng.random() < _FAINT:
+        return _FAINT_SIZE + _FAINT_SPREAD * rng.standard_normal()
+    return SIZE_SPREAD * rng.standard_normal()
+
+
+@dataclass(frozen=True)
+class Sizes(Density):
+    """On the log energies of a given number of modes, over their input's."""
+
+    count: int
+    is_shown = False
+    centre = 0.0
+    spread = _FAINT_SPREAD
+
+    def __post_init__(self) -> None:
+        vars(self).update(shape=(self.count,))
+
+    def position(self, value: Any) -> Any:
+        return value
+
+    def evaluate(self, position: Array) -> tuple[Array, float]:
+        return position, sum(map(log_size, position))
+
+    def pullback(self, position: Array, value_bar: Any, weight: float) -> Array:
+        """As for `Poles`."""
+        shares = np.exp([_log_sizes(size)[0] - log_size(size) for size in position])
+        faint = (1 - shares) * (_FAINT_SIZE - position) / _FAINT_SPREAD**2
+        return value_bar + weight * (faint - shares * position / SIZE_SPREAD**2)
+
+    def declare(self, scope: Scope) -> Any:
+        shares = [1 - _FAINT, _FAINT]
+        return pm.NormalMixture(scope.name, shares, [0.0, _FAINT_SIZE], [SIZE_SPREAD, _FAINT_SPREAD], dims=scope.dims)
 
 
 @dataclass(frozen=True)

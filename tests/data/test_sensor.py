@@ -30,7 +30,7 @@ def test_the_bounds_hold_the_truth(fault):
     found = Intervals(readings, 0.0, "y")
     assert [note.kind for note in found.notes] == kinds
     assert np.mean((found.lower <= TRUTH + 1e-9) & (found.upper >= TRUTH - 1e-9)) > 0.99
-    assert np.mean((found.lower == found.upper)[readings == TRUTH]) > 0.9 or "rounded" in fault
+    assert "rounded" in fault or np.mean((found.lower == found.upper)[readings == TRUTH]) > 0.9
 
 
 @pytest.mark.parametrize("digits", [2, 12])

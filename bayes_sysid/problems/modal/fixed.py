@@ -22,7 +22,7 @@ type Pairs = tuple[tuple[bool, ...], ...]  # for each mode of each input, whethe
 
 
 class ModalProblem(TransferProblem):
-    """Its parameters, for each input, are ``poles``, ``energy`` and ``size``. `values_of` gives them."""
+    """Its parameters, for each input, are ``poles``, ``energy`` and the log ``size``. `values_of` gives them."""
 
     def __init__(
         self, structure: Structure, given: noise.Noise | None, naming: Naming, offset: Offset, pairs: Pairs
@@ -42,8 +42,8 @@ class ModalProblem(TransferProblem):
         labels = ["pace", *(f"{part} {mode + 1}" for mode in range(len(pairs)) for part in ("radius", "angle"))]
         self.coords["poles" + suffix] = {"logit" + suffix: labels}
         self.parameter("energy" + suffix, None, priors.modes.energy(len(self.series.inputs)))
-        sizes = Normal(0.0, priors.modes.SIZE_SPREAD, lower=0, shape=(len(pairs),), is_shown=False)
-        self.parameter("size" + suffix, None, sizes, "mode" + suffix)
+        self.priors["size" + suffix] = priors.modes.Sizes(len(pairs))
+        self.coords["size" + suffix] = {"mode" + suffix: np.arange(1, len(pairs) + 1)}
         if self.structure.explicit:
             self.parameter("amplitude" + suffix, None, Normal(0.0, 1.0, shape=(2 * len(pairs),)))
         self.watched += ("gain" + suffix,)
@@ -61,7 +61,8 @@ class ModalProblem(TransferProblem):
 
         def variance(values: Values) -> Any:
             """Of each amplitude, so that the mode's energy does not depend on its radius."""
-            return units * values[energy] * values[size][mode] * (1 - (1 + np.exp(-values[poles][logits[0]])) ** -2)
+            own = values[energy] * np.exp(values[size][mode])
+            return units * own * (1 - (1 + np.exp(-values[poles][logits[0]])) ** -2)
 
         def shape(xp: Any, values: Values) -> Array:
             weights = section(values)[1]
@@ -94,5 +95,5 @@ def values_of(modes: Sequence[Array], inputs: Array) -> Values:
         suffix = input_suffix(source, len(inputs))
         values["poles" + suffix] = np.append(shared["pace"], np.column_stack([own["radius"], own["angle"]]))
         values["energy" + suffix] = np.exp(shared["energy"])
-        values["size" + suffix] = np.exp(own["size"])
+        values["size" + suffix] = own["size"]
     return values

@@ -4,7 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_sysid.priors.modes import PACE_SPREAD, PAIR, SCATTER, SIZE_SPREAD, TYPICAL, draw_pole, log_normal, log_pole
+from bayes_sysid.priors.modes import (
+    PACE_SPREAD,
+    PAIR,
+    SCATTER,
+    SIZE_SPREAD,
+    TYPICAL,
+    draw_pole,
+    draw_size,
+    log_normal,
+    log_pole,
+    log_size,
+)
 from bayes_sysid.solvers.modal import likelihood
 from bayes_sysid.solvers.modal.likelihood import Record, State, Work, assign, noise_std, place, prepare, solve
 from bayes_sysid.support import Array
@@ -58,7 +69,7 @@ def _log_chance(probabilities: Array, value: int) -> float:
 @jit
 def _mode_prior(state: State, slot: int) -> float:
     mode = state.modes[slot]
-    return log_pole(mode.radius, mode.angle, state.inputs[mode.input].pace) + log_normal(mode.size, 0.0, SIZE_SPREAD)
+    return log_pole(mode.radius, mode.angle, state.inputs[mode.input].pace) + log_size(mode.size)
 
 
 @jit
@@ -66,7 +77,7 @@ def _draw_mode(state: State, slot: int, source: int, rng: np.random.Generator) -
     mode = state.modes[slot]
     mode.input = source
     mode.order = 2 if rng.random() < PAIR else 1
-    mode.size = SIZE_SPREAD * rng.standard_normal()
+    mode.size = draw_size(rng)
     mode.radius, mode.angle = draw_pole(state.inputs[source].pace, rng)
 
 

@@ -96,6 +96,13 @@ def test_pymc_declares_the_same_prior_on_the_poles():
     assert found == pytest.approx(poles.evaluate(point)[1])
 
 
+def test_pymc_declares_the_same_prior_on_the_sizes():
+    point, sizes = np.array([0.3, -6.0]), priors.modes.Sizes(2)
+    with pm.Model(coords={"mode": range(2)}) as model:
+        sizes.declare(priors.Scope("size", ("mode",), {}, None))
+    assert model.compile_logp(mode="FAST_COMPILE")({"size": point}) == pytest.approx(sizes.evaluate(point)[1])
+
+
 def without_data(steps, **options):
     chains, rng = chains_of(record(samples=20), **options), np.random.default_rng(0)
     chains.record = chains.record._replace(scored=np.zeros(20, bool), samples=0)
@@ -108,6 +115,7 @@ def test_without_data_the_chain_draws_its_prior():
     odds = 0.95 ** np.arange(1, 13)
     assert sections.counts(kept).mean() == pytest.approx(odds @ np.arange(1, 13) / odds.sum(), abs=0.25)
     assert kept.modes["order"].sum() / sections.counts(kept).sum() == pytest.approx(1.5, abs=0.01)
+    assert kept.modes["size"][kept.modes["order"] > 0].mean() == pytest.approx(0.3 * -4, abs=0.05)
     np.testing.assert_allclose(np.bincount(kept.inputs["delay"][:, 0]) / 20_000, chains.beliefs.delays[0], atol=0.025)
     white = [np.mean(kept.noise[order] == 0) for order in ("nd", "nc")]
     np.testing.assert_allclose(white, [1 / 1.6496, 1 / 1.56], atol=0.03)
