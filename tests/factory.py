@@ -42,6 +42,7 @@ def loop(
     samples=400,
     plant=(NUMERATOR, LAGS),
     colour=([0.05], [1, -0.8]),
+    limit=np.inf,
 ):
     """Under a controller that acts within the sample."""
     rng, (u, y, x), total = np.random.default_rng(seed), np.zeros((3, samples)), 0.0
@@ -51,7 +52,8 @@ def loop(
         x[t] = plant[0][3] * u[t - 3] - plant[1][1] * x[t - 1] - plant[1][2] * x[t - 2]
         y[t] = x[t] + noise[t]
         total += (setpoint[t] - y[t]) / reset
-        u[t] = proportional * (setpoint[t] - y[t] + total) + dither * rng.normal()
+        total = np.clip(total, -limit, limit)
+        u[t] = np.clip(proportional * (setpoint[t] - y[t] + total) + dither * rng.normal(), -limit, limit)
     return u, y
 
 

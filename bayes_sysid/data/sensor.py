@@ -58,6 +58,12 @@ def _are_chords(readings: Array, corners: Array, digit: float) -> bool:
     return bool(are_straight.sum() > max(_CHORDS * len(are_straight), _CHANGES))
 
 
+def _recur(readings: Array) -> bool:
+    """Whether they keep returning to a few values, as an exact response to an input of a few does."""
+    fresh = readings[np.diff(readings, prepend=np.inf) != 0]
+    return len(np.unique(fresh)) < min(_LEVELS, max(len(fresh) // 2, _PILE))
+
+
 def _without_spikes(readings: Array) -> Array:
     """Those up to the highest that lasts, unless the next above is only the next step of a coarse sensor."""
     top = scipy.ndimage.median_filter(readings, _LASTS).max()
@@ -99,7 +105,7 @@ class Intervals:
         every = np.arange(len(self._readings))
         changes = 1 + np.flatnonzero(np.abs(np.diff(self._readings)) > 0)
         period = np.gcd.reduce(np.diff(changes)) if len(changes) > _CHANGES else 1
-        if period == 1 or len(np.unique(self._readings[changes])) < min(_LEVELS, len(changes) // 2):
+        if period == 1 or _recur(self._readings):
             return every
         is_fresh = every % period == changes[0] % period
         self._widen(every[~is_fresh], np.inf, np.inf)
@@ -178,7 +184,7 @@ class Intervals:
         changes = sizes[(sizes > 0) & (np.diff(samples) == np.diff(samples).min())]  # not across a clipped stretch
         last = np.maximum.accumulate(np.where(sizes > 0, np.arange(len(sizes)), 0))
         held = (sizes == 0) & (sizes[last] > self._tiny)  # a response without noise starts and ends at rest
-        if not (held.any() and changes.size) or len(np.unique(self._readings[samples])) < _LEVELS:
+        if not (held.any() and changes.size) or _recur(self._readings[samples]):
             return False
         by_chance = np.count_nonzero(changes < changes.min() + self._tiny)
         if held.sum() < _BEYOND_CHANCE * by_chance:

@@ -64,7 +64,7 @@ def _smallest_p(tests: list[residuals.Correlation]) -> float:
     return min(len(found) * min(found), 1.0) if found else np.nan
 
 
-def _joined(parts: list[Array]) -> Array:
+def _joined(parts: Sequence[Array]) -> Array:
     gap = np.full((*parts[0].shape[:-1], _GAP), np.nan)
     return np.concatenate([piece for part in parts for piece in (part, gap)][:-1], axis=-1)
 
@@ -111,14 +111,15 @@ def _without(shifts: list[Shift | None], checks: _Checks, post: Analysis, record
 
     An offset spoils every residual, so the records are tested again without it. Drifting noise follows a wander.
     """
-    offsets = np.zeros((len(records), len(shifts)))
+    offsets = [np.zeros(record.outputs.shape) for record in records]
     wanders = np.zeros(checks.simulation_error.shape)
     for output, shift in enumerate(shifts):
         if shift and shift.wanders:
             wanders[output] = _joined(shift.levels)
         elif shift:
-            offsets[:, output] = [level[0] for level in shift.levels]
-    if offsets.any():
+            for own, level in zip(offsets, shift.levels, strict=True):
+                own[:, output] = level
+    if any(map(np.any, offsets)):
         checks = _Checks(post, list(map(lowered, records, offsets)), [1], simulates=True)
     return checks, checks.simulation_error - wanders
 
@@ -135,8 +136,8 @@ class Validation:
         or runs away without its controller.
     level_shift : float
         How far the measured level lies above the simulated one, in the output's unit, where that is most of the
-        simulation's error, and else 0. It is a constant or, under drifting noise, the mean of a slow wander. Of
-        several records it is the largest.
+        simulation's error, and else 0. It is a constant, the level after a sudden step or, under drifting noise, the
+        mean of a slow wander. Of several records it is the largest.
     fit_without_shift : float
         The simulation fit with that shift removed.
     prediction_fit : dict

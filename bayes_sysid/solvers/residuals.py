@@ -41,7 +41,7 @@ def standardised(signals: Array) -> Array:
     seen = ~np.isnan(signals)
     counts = np.maximum(np.count_nonzero(seen, axis=-1, keepdims=True), 1)
     centred = np.where(seen, signals - np.nansum(signals, axis=-1, keepdims=True) / counts, 0.0)
-    return centred / (np.sqrt(np.vecdot(centred, centred, keepdims=True) / counts) + TINY)
+    return centred / (np.linalg.norm(centred, axis=-1, keepdims=True) / np.sqrt(counts) + TINY)
 
 
 def _lagged(signal: Array, lags: Array) -> Array:

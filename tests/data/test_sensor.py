@@ -62,6 +62,13 @@ def test_a_dead_bands_hold_at_the_highest_value_is_no_limit():
         assert [note.kind for note in Intervals(readings, 0.0, "y").notes] == ["compressed"]
 
 
+def test_a_dead_band_that_stored_few_values_is_found():
+    truth = signal.lfilter(NUMERATOR, LAGS, np.repeat([0, 0.7, 0, 0.7], 150))
+    readings = dead_band(truth + 0.04 * np.random.default_rng(0).normal(size=600), 0.3)
+    assert len(np.unique(readings)) < 20
+    assert [note.kind for note in Intervals(readings, 0.0, "y").notes] == ["compressed"]
+
+
 def test_a_dropout_is_a_gap_and_no_limit():
     failed = np.arange(600) % 200 > 190
     found = Intervals(np.where(failed, -70.0, TRUTH), 70.0, "y")

@@ -76,7 +76,7 @@ def test_the_marginal_pymc_model_is_the_explicit_one_with_its_amplitudes_integra
     model = ONE_MODE.replace(noise=White(0.5))
     marginal, explicit = (model.to_pymc(SHORT, marginalize=choice) for choice in (True, False))
     assert {v.name for v in explicit.free_RVs} - {v.name for v in marginal.free_RVs} == {"amplitude"}
-    shapes = {"poles_pace": (), "poles_logits": (1, 2), "energy_log__": (), "size_log__": (1,)}
+    shapes = {"poles_pace": (), "poles_logits": (1, 2), "energy_log__": (), "size": (1,)}
     point = {name: np.full(shape, 0.3) for name, shape in shapes.items()}
     logp = explicit.compile_logp(mode="FAST_COMPILE")
 

@@ -38,6 +38,14 @@ def test_an_offset_is_named_and_the_dynamics_are_not_blamed(start):
     assert result.fit_without_shift == pytest.approx(100 * (1 - NOISE[first:].std() / Y[first:].std()), abs=0.5)
 
 
+@pytest.mark.parametrize("time", [40, 200, 370])
+def test_a_change_of_load_within_the_record_is_a_shift(time):
+    y = np.where(np.arange(SAMPLES) % 17 == 3, np.nan, Y + 2 * (np.arange(SAMPLES) >= time))
+    result = posterior(model()).validate(named(U, y))
+    assert kinds(result) == {"level_shift"} and result.level_shift == pytest.approx(2, abs=0.06)
+    assert result.fit_without_shift > 85
+
+
 def test_the_initial_state_of_a_slow_plant_hides_no_offset():
     slow = [0.03], [1, -0.99]
     y = signal.lfilter([0, *slow[0]], slow[1], U) + NOISE / 10

@@ -27,12 +27,14 @@ _SHADOW = 3  # samples to either side that an event makes look odd too
 _SHIFT_ODDS = 0.1  # that a record has one more change of load
 _DOUBT = 20.0  # in log odds, where all readings are intervals: their stand-ins hold only near the present fit
 _NOMINEES = 6  # times of a change of load that each clue puts up
+_LASTING = 4  # upsets that are tried as changes of load, since only one is dropped again in a round
 _WINDOW = 8  # innovations over which a small change of load shows
 _OBVIOUS = 8.0  # robust standard deviations from the neighbours' median
 _ENOUGH = 100_000  # samples, for a robust standard deviation
 _SOON = 50  # samples after an input's jump, in which a sharp response may come
 _USUALLY = 0.3  # of the jumps. Only half of those of a train of pulses go up
 _USELESS = 300  # variance of a reading, over the noise's, past which a gap loses nothing and costs less
+_ROUNDING = 1e-12  # of a variance, that is left of its difference from a nearly equal one
 _FINEST = 1 / 30  # of a sensor's step: the least noise that its intervals can tell
 
 
@@ -103,7 +105,7 @@ class Faults:
         """The Gaussian problem's, in which a fit can still judge every sample."""
         series = replace(self.raw, y=self.values, added=self.variances if self.variances.any() else None)
         for step in _steps(series, np.array(self.shifts, int)):
-            series = series.with_trend(step - step.mean())
+            series = series.with_trend(step)
         return series.weighted(self.weights)
 
     def final(self, std: float) -> Series:
@@ -132,7 +134,7 @@ class Faults:
         return replace(self, **arrays)  # type: ignore[arg-type]
 
     def with_events(self, trial: Trial, is_coloured: bool, may_add: bool) -> Faults:
-        """With the spikes and upsets that the fit bears out, and at most one more change of load."""
+        """With the spikes and upsets that the fit bears out, and at most one change of load more and one fewer."""
         if self.is_sound:
             return self
         raw = self.raw
@@ -152,7 +154,7 @@ class Faults:
         fresh = np.where(spikes | upsets, -np.inf, np.maximum(spike_odds, upset_odds))
         fresh[np.count_nonzero(self.outliers) > _MOST_OUTLIERS * raw.samples] = -np.inf
         fresh[(not may_add) & _after_steps(raw)] = -np.inf
-        shifts = self.shifts
+        shifts = _borne_out(trial, self.shifts)
         time, odds = _likeliest_shift(trial) if len(shifts) < MOST_SHIFTS and may_add else (0, -np.inf)
         odds -= _DOUBT * self.intervals.mean()
         near = slice(max(time - _SHADOW, 0), time + _SHADOW + 1)
@@ -178,6 +180,13 @@ class Faults:
             sizes=np.select([spikes, upsets], [np.abs(as_spike), np.abs(as_upset)]),
             shifts=shifts,
         )
+
+    def with_lasting_upsets(self) -> Faults:
+        """With a change of load beside the largest upsets. Under drift the two look alike."""
+        sizes = self.sizes * (self.weights < 1)
+        times = np.flatnonzero((sizes > 0) & (sizes == scipy.ndimage.maximum_filter1d(sizes, 2 * _SHADOW + 1)))
+        shifts = dict.fromkeys((*self.shifts, *times[np.argsort(-sizes[times])][:_LASTING].tolist()))
+        return replace(self, shifts=tuple(shifts)[:MOST_SHIFTS])
 
     def has_same_events(self, other: Faults) -> bool:
         is_same = (self.spikes == other.spikes).all() and (self.outliers == other.outliers).all()
@@ -227,10 +236,11 @@ def _log_odds(sizes: Array, known: Array, series: Series) -> Array:
 
 
 def _steps(series: Series, times: Array) -> Array:
-    """(times, samples): one from each time to the end of its experiment."""
+    """(times, samples): one higher from each time to the end of its experiment, with a mean of zero."""
     ends = series.bounds[np.searchsorted(series.bounds, times, side="right")]
     samples = np.arange(len(series))
-    return 1.0 * ((samples >= times[:, None]) & (samples < ends[:, None]))
+    steps = (samples >= times[:, None]) & (samples < ends[:, None])
+    return steps - steps.mean(axis=1, keepdims=True)
 
 
 def _likeliest_shift(trial: Trial) -> tuple[int, float]:
@@ -245,10 +255,23 @@ def _likeliest_shift(trial: Trial) -> tuple[int, float]:
     times = seen[places[(places >= _WINDOW) & (places < len(seen) - _SHADOW)]]  # at the ends it is a spike, or the past
     if not times.size:
         return 0, -np.inf
-    heights, variances = trial.precision.of_signals(_steps(series, times))
-    ratios = series.output_scale**2 / variances
-    odds = (heights[0] ** 2 / variances * ratios / (1 + ratios) - np.log1p(ratios)) / 2 + np.log(
-        _SHIFT_ODDS / len(seen)
-    )
-    odds[np.abs(heights[0]) < _FAINTEST * series.output_scale] = -np.inf
+    odds = _shift_odds(trial, times, is_fitted=False)
     return int(times[odds.argmax()]), float(odds.max())
+
+
+def _borne_out(trial: Trial, shifts: tuple[int, ...]) -> tuple[int, ...]:
+    """Without the least likely, if it is improbable. Two that stand in for each other would both seem so."""
+    if not shifts or (odds := _shift_odds(trial, np.array(shifts), is_fitted=True)).min() > 0:
+        return shifts
+    return tuple(np.delete(shifts, odds.argmin()).tolist())
+
+
+def _shift_odds(trial: Trial, times: Array, is_fitted: bool) -> Array:
+    """In logs, for each time. For a step that is fitted already, the estimate's variance includes the prior's."""
+    series = trial.series
+    prior = series.output_scale**2
+    (heights,), variances = trial.precision.of_signals(_steps(series, times))
+    variances = np.maximum(variances - is_fitted * prior, _ROUNDING * prior)
+    evidence = (heights**2 / variances * prior / (prior + variances) - np.log1p(prior / variances)) / 2
+    odds = evidence + np.log(_SHIFT_ODDS / series.samples)
+    return np.where(np.abs(heights) < _FAINTEST * series.output_scale, -np.inf, odds)

@@ -13,6 +13,7 @@ from bayes_sysid.data.observations import robust_std
 from bayes_sysid.data.series import Series
 from bayes_sysid.lti.filters import filtered, shifted
 from bayes_sysid.lti.polynomials import DIFFERENCE, monic
+from bayes_sysid.problems.transfer.survey.signs import Autoregression
 from bayes_sysid.solvers import residuals
 from bayes_sysid.support import Array, regress
 
@@ -23,7 +24,8 @@ _LAWFUL = 0.5  # of what the input's own past leaves, left by a controller's law
 _EXACT = 2e-3  # the same, where the log holds the very numbers that the controller used. No sensor is that precise
 _ROUNDS = 6  # of trimming, or of alternating between a law and its error's colour
 _MOVE = 6.0  # robust standard deviations, of a move of the set point
-_SAMPLES_EACH = 4  # that a coefficient needs
+_FEWEST = 8 * _LAGS  # samples: four for each coefficient of a regression on both signals
+_LEVELS = 8  # an input of fewer values is a test signal, and any law would fit it within its rounding
 _FREE = 1e-3  # of its variance. An input that its own past predicts better reacts to nothing
 _TIED = 20.0  # χ² of a tie within the sample that chance does not give
 _OPPOSED = 0.3  # of the response at lag 0, reached later on the other side
@@ -71,36 +73,45 @@ def _inverts_reset(step: Array) -> bool:
     return bool(shape[-1] < _FADED and np.abs(fading - shape).max(axis=1).min() < _ONE_RATE)
 
 
+def _law(series: Series, index: int, fresh: Array, step: Array) -> Law:
+    """Judged at the `fresh` samples. A PID law sets u from the error's sum at the last three samples, or four if it
+    acts a sample late. The change of that relation's slope is free of the set point, but where it moves."""
+    u = series.absolute_inputs()[index]
+    times = np.flatnonzero(fresh)
+    usable = np.arange(_LAGS + 1, len(times))
+    usable = usable[times[usable] - times[usable - _LAGS - 1] <= series.age[times[usable]]]
+    if len(usable) < _FEWEST / 2 or len(np.unique(u)) < _LEVELS:
+        return Law()
+    sums = filtered(series.bridged().y, None, DIFFERENCE, series.bounds)
+    slopes = np.diff(np.vstack([u, shifted(sums, np.arange(4), series.bounds)])[:, times]) / np.diff(times)
+    changes = slopes[0, usable - 1 - np.arange(_LAGS + 1)[:, None]]
+    alone = robust_std(changes[0]) and robust_std(_trimmed(changes[1:], changes[0])[1])
+    if not alone > 1e-6 * u.std():  # a staircase, or a signal that its own past settles
+        return Law()
+    weights, errors = _trimmed(slopes[1:, usable - 1] - slopes[1:, usable - 2], changes[0] - changes[1])
+    digits = [np.diff(np.unique(signal[times])).min(initial=np.inf) for signal in (u, series.y)]
+    rounding = np.hypot(digits[0], digits[1] * np.abs(weights).max())  # as the second difference spreads it
+    left = robust_std(errors)
+    jumps = np.abs(errors) > _MOVE * max(left, _EXACT * alone)
+    moves = np.abs(changes[0])[jumps].max(initial=0.0) > _MOVE * alone / 2
+    # Without a move, the inverse of a lag passes for a derivative, and that of a gain for a P law on white noise.
+    is_plausible = abs(weights[2]) < _NIL * np.abs(weights).max() and abs(np.corrcoef(changes[:2])[0, 1]) < _WHITE
+    is_exact = left < max(_EXACT * alone, min(rounding, _NIL * alone))
+    return Law(left < _LAWFUL * alone, is_plausible and (is_exact or _inverts_reset(step)), bool(moves))
+
+
 class _Regressions:
     """Of one input on the output."""
 
     def __init__(self, series: Series, index: int) -> None:
-        self._series = series
+        self._series = series.bridged()
         self._u = series.absolute_inputs()[index]
         self._others = np.delete(series.inputs, index, axis=0)
         self._usable = shifted(series.observed, np.arange(_LAGS + 1), series.bounds).all(axis=0) & (series.age > _LAGS)
-        self.are_possible = self._usable.sum() > 2 * _SAMPLES_EACH * _LAGS
+        self.are_possible = self._usable.sum() > _FEWEST
 
     def _lagged(self, signal: Array, lags: int = _LAGS) -> Array:
         return shifted(signal, np.arange(lags + 1), self._series.bounds)[:, self._usable]
-
-    def law(self, step: Array) -> Law:
-        """A PID law changes u by a sum of the last three errors, or four if it acts a sample late. A second difference
-        removes the set point, but where it moves."""
-        changes = self._lagged(np.diff(self._u, prepend=self._u[0]))
-        alone = robust_std(changes[0]) and robust_std(_trimmed(changes[1:], changes[0])[1])
-        if not alone > 1e-6 * self._u.std():  # a staircase, or a signal that its own past settles
-            return Law()
-        weights, errors = _trimmed(np.diff(self._lagged(self._series.y, 4), axis=0), changes[0] - changes[1])
-        digits = [np.diff(np.unique(signal)).min() for signal in (self._u, self._series.y)]
-        rounding = np.hypot(digits[0], digits[1] * np.abs(weights).max())  # as the second difference spreads it
-        left = robust_std(errors)
-        jumps = np.abs(errors) > _MOVE * max(left, _EXACT * alone)
-        moves = np.abs(changes[0])[jumps].max(initial=0.0) > _MOVE * alone / 2
-        # Without a move, the inverse of a lag passes for a derivative, and that of a gain for a P law on white noise.
-        is_plausible = abs(weights[2]) < _NIL * np.abs(weights).max() and abs(np.corrcoef(changes[:2])[0, 1]) < _WHITE
-        is_exact = left < max(_EXACT * alone, min(rounding, _NIL * alone))
-        return Law(left < _LAWFUL * alone, is_plausible and (is_exact or _inverts_reset(step)), bool(moves))
 
     def deviances(self) -> tuple[float, float, float]:
         """Of two accounts of both signals, over that of a regression of each on all: the input follows only its own
@@ -141,17 +152,26 @@ def _reaction(u: Array, errors: Array) -> float:
     return float(special.expit((len(u) * strength - len(test.lags) * np.log(count)) / 2 + special.logit(_PRIOR)))
 
 
-def loop_of(series: Series, index: int, errors: Array, step: Array) -> Loop:
-    """`errors` and the `step` response are those of an autoregression of the output with this input from lag 0."""
+def loop_of(series: Series, index: int, quick: Autoregression, exact: Array) -> Loop:
+    """`quick` has every input from lag 0, and `exact` says which readings follow the output.
+
+    A controller may have acted on the readings, right or wrong. If it saw better ones, or its own output was held at
+    a limit or by a historian, its law shows only where both signals are fresh.
+    """
     if series.closed_loop is False:
         return Loop(0.0)
     u = series.absolute_inputs()[index]
-    regressions = _Regressions(series, index)
-    if not regressions.are_possible:
-        return Loop(1.0, True) if series.closed_loop else Loop(_PRIOR)
-    law = regressions.law(step)
+    errors = quick.errors
+    step = quick.steps[index]
+    law = _law(series, index, series.observed, step)
     if law.is_close and (law.is_sole or law.has_moves):  # no plant lets its input jump unanswered, and follows it else
         return Loop(1.0, True, law.has_moves)
+    law = _law(trusted := series.without(~exact), index, exact & (np.diff(u, prepend=np.inf) != 0), step)
+    if law.is_close and law.has_moves:
+        return Loop(1.0, True)
+    regressions = _Regressions(trusted, index)
+    if not regressions.are_possible:
+        return Loop(1.0, True) if series.closed_loop else Loop(_PRIOR)
     if not series.closed_loop and 0 < robust_std(errors) < _ROUNDING * series.output_scale:
         return Loop(0.0)
     as_open, as_controlled, tie = regressions.deviances()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -73,9 +74,9 @@ class Pilot:
     def on(self, series: Series, follow: bool = True, **fixed: float) -> Pilot:
         return replace(self, series=series, trial=self.trial.on(series.summed(self.flags), follow, **fixed))
 
-    def refitted(self, series: Series) -> Pilot:
+    def refitted(self, series: Series, **changes: Any) -> Pilot:
         """On samples that differ more than `on` can follow."""
-        return replace(self, series=series, trial=self.trial.changed(series=series.summed(self.flags)))
+        return replace(self, series=series, trial=self.trial.changed(series=series.summed(self.flags), **changes))
 
     def rescanned(self) -> Pilot:
         """With the best delays at the present hyperparameters."""
@@ -91,11 +92,11 @@ class Pilot:
         """Under the likeliest colour. With `anyway`, one is tried even if the noise looks white."""
         trial = self.trial
         trials = [trial, *colours.drifting(trial)]
-        if self.colour == WHITE and self._are_slow().any():
-            trials.append(self._from_a_brief_response())
         if anyway or self.colour != WHITE or not colours.is_white(trial):
             best = max(trials, key=colours.log_posterior)
             trials.append(colours.under(trial, *colours.likeliest_on(best, but_white=anyway)))
+        if self.colour == WHITE and self._are_slow().any():
+            trials.append(self._from_a_brief_response())
         return replace(self, trial=max(trials, key=colours.log_posterior))
 
     def _from_a_brief_response(self) -> Trial:
@@ -108,10 +109,11 @@ class Pilot:
         return Trial.searched(problem.changed(**Colour.of(brief.problem.structure)._asdict()), [brief.values])
 
     def _are_slow(self) -> Array:
-        """For each input, whether its response lasts much of the record."""
+        """For each input, whether its response lasts much of the record. One sine cannot show that."""
         length = self.series.longest
         areas = np.abs(self.trial.impulse(length))
-        return areas[:, int(_LATE * length) :].sum(axis=1) > _MUCH * areas.sum(axis=1)
+        is_late = areas[:, int(_LATE * length) :].sum(axis=1) > _MUCH * areas.sum(axis=1)
+        return is_late & ~np.array(self.series.single_sines, bool)
 
     def having(self, series: Series, flags: Flags) -> Pilot:
         """Other integrators, under which only the noise is known."""
@@ -121,10 +123,8 @@ class Pilot:
 
     def integrating(self) -> list[Pilot]:
         """With the two best choices of integrators. One input after another is tried."""
-        is_slow = self._are_slow()
-        is_slow &= ~np.array(self.series.single_sines, bool)  # one frequency cannot tell a lag from a sum
         found = [self]
-        for index in np.flatnonzero(is_slow | np.array(self.flags, bool)):
+        for index in np.flatnonzero(self._are_slow() | np.array(self.flags, bool)):
             best = found[0]
             flags = tuple(flag != bool(i == index) for i, flag in enumerate(best.flags))
             rival = best.having(self.series, flags)

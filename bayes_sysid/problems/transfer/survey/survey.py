@@ -102,8 +102,9 @@ def _glance(series: Series, faults: Faults) -> _Glance:
     part = faults.window(rows)
     quick = Autoregression(part.series.without(part.spikes))
     odd = quick.suspects(faults.series) | faults.spikes | faults.intervals
-    readings = series.window(rows.start, rows.stop)  # a controller acts on them, right or wrong
-    loops = [loop_of(readings, index, quick.errors, step) for index, step in enumerate(quick.steps)]
+    readings = series.window(rows.start, rows.stop)
+    exact = part.raw.observed & ~part.spikes & np.isfinite(part.upper - part.lower)
+    loops = [loop_of(readings, index, quick, exact) for index in range(len(series.inputs))]
     return _Glance(faults, rows, odd, loops, quick.slowest > 1 - _NEAR_ONE / len(part.raw))
 
 
@@ -224,6 +225,10 @@ def _settled(pilot: Pilot, faults: Faults, anyway: bool = False, may_integrate: 
         pilot, faults = _followed(pilot, faults)
         if not has_moved and faults.has_same_events(earlier[1]):
             break
+    if pilot.colour.integrated and (lasting := faults.with_lasting_upsets()).shifts != faults.shifts:
+        rival = pilot.refitted(lasting.series, **WHITE._asdict()).recoloured()
+        if not rival.colour.integrated:  # it drifted only to carry a change of load
+            return _followed(rival, lasting)
     return pilot, faults
 
 

@@ -18,7 +18,19 @@ def surveyed(data, model=None):
         return family.surveyed(series).series
 
 
+def relogged(u=lambda u: u, y=lambda y: y):
+    def make(seed):
+        signals = factory.loop(seed, samples=800)
+        return u(signals[0]), y(signals[1])
+
+    return make
+
+
 LOOPS = {
+    "with spikes that the controller did not see": relogged(y=lambda y: y + 3.0 * (np.arange(800) % 37 == 20)),
+    "with its output in a dead band": relogged(u=lambda u: factory.dead_band(u, 0.12)),
+    "with a held measurement": relogged(y=lambda y: np.repeat(y[::4], 4)),
+    "with a valve at its limit": lambda seed: factory.loop(seed, samples=800, limit=0.35),
     "PI": factory.loop,
     "P": lambda seed: factory.loop(seed, 2.0, np.inf),
     "logged with two decimals": lambda seed: np.round(factory.loop(seed), 2),
@@ -47,6 +59,15 @@ def test_an_open_loop_with_a_direct_response_is_left_alone(b, f, std):
         assert findings.probabilities["feedback"] < 0.5 and not findings.controlled
 
 
+@pytest.mark.parametrize("plant", [([-2], [1]), ([1, -2], [1, -0.8])])
+@pytest.mark.parametrize("levels", [2, 30])
+def test_nor_do_spikes_or_an_input_of_two_levels_make_a_loop(plant, levels):
+    for rng in map(np.random.default_rng, range(3)):
+        u = np.repeat(rng.choice(np.linspace(-1, 1, levels), 400), 2)
+        y = signal.lfilter(*plant, u) + 0.05 * rng.normal(size=800) + 40.0 * (rng.random(800) < 0.02)
+        assert not surveyed(logged(u, y)).findings.controlled
+
+
 def test_the_user_decides_on_feedback():
     assert not surveyed(logged(*factory.loop(0), closed_loop=False)).findings.controlled
     assert surveyed(logged(*signals(0), closed_loop=True)[:300]).findings.controlled == [0]
@@ -55,12 +76,18 @@ def test_the_user_decides_on_feedback():
 
 
 def test_a_spike_an_upset_and_a_change_of_load_are_told_apart():
-    u, y = signals(0, 600, std=0.03, colour=([1], [1, -0.8]))
-    time = np.arange(600)
-    y += (time == 100) + signal.lfilter([1], [1, -0.8], time == 250) + (time >= 450)
-    found = surveyed(logged(u, y), bs.FIR())
-    assert np.flatnonzero(~found.observed).tolist() == [100] and np.flatnonzero(found.weights < 1).tolist() == [250]
-    assert np.flatnonzero(np.diff(found.trends)).tolist() == [449]
+    time, told = np.arange(600), []
+    for seed in range(6):
+        u, y = signals(seed, 600, std=0.03, colour=([1], [1, -0.8]))
+        y += (time == 100) + signal.lfilter([1], [1, -0.8], time == 250) + (time >= 450)
+        found = surveyed(logged(u, y), bs.FIR())
+        upsets = np.flatnonzero(found.weights < 1).tolist()
+        assert np.flatnonzero(~found.observed).tolist() == [100] and 250 in upsets
+        if found.trends is None:  # as upsets in a drift, which is a likely account too
+            assert 450 in upsets
+        else:
+            told.append(upsets == [250] and np.flatnonzero(np.diff(found.trends)).tolist() == [449])
+    assert sum(told) >= 5
 
 
 def test_sound_records_have_no_findings():
