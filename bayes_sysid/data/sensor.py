@@ -20,6 +20,7 @@ _CHORDS = 0.3  # of the sloping stretches between clear corners. The others hide
 _SELDOM = 0.2  # of the time, at most, a sensor has failed
 _OUTLASTS = 2  # times any other value, for which a limit that is reached only once is read. Else it may be a hold
 _LASTS = 5  # samples, of which spikes are taken to fill less than half
+_NEXT_STEP = 1.5  # of the step below a value, within which one above is only its neighbour on a grid
 _ABRUPT = 2  # samples on the value before a limit. A signal that settles lingers there for longer
 _BEYOND_CHANCE = 5  # how many times as many repeats as a fine sensor's step would give
 _EDGE = 1.25  # a tenth of the changes lie within this factor of a dead band, since they were stored on crossing it
@@ -64,12 +65,12 @@ def _recur(readings: Array) -> bool:
     return len(np.unique(fresh)) < min(_LEVELS, max(len(fresh) // 2, _PILE))
 
 
-def _without_spikes(readings: Array) -> Array:
+def _without_spikes(readings: Array, medians: Array) -> Array:
     """Those up to the highest that lasts, unless the next above is only the next step of a coarse sensor."""
-    top = scipy.ndimage.median_filter(readings, _LASTS).max()
+    top = medians.max()
     above = readings[readings > top].min(initial=np.inf) - top
     below = top - readings[readings < top].max(initial=-np.inf)
-    return readings[readings <= top] if above > 1.5 * below else readings
+    return readings[readings <= top] if above > _NEXT_STEP * below else readings
 
 
 class Intervals:
@@ -129,8 +130,9 @@ class Intervals:
         """Readings pile up at the end of a sensor's range. Returns which of these samples lie there."""
         readings = self._readings[samples]
         clipped = np.zeros(len(samples), bool)
+        medians = scipy.ndimage.median_filter(readings, _LASTS)
         for sign, word in ((1, "upper"), (-1, "lower")):
-            within = _without_spikes(sign * readings)
+            within = _without_spikes(sign * readings, sign * medians)
             if self._is_limited(within):
                 clipped |= (at_limit := sign * readings == within.max())
                 self._widen(samples[at_limit], *(0.0, np.inf)[::sign])

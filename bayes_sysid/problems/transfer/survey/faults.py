@@ -104,8 +104,8 @@ class Faults:
     def series(self) -> Series:
         """The Gaussian problem's, in which a fit can still judge every sample."""
         series = replace(self.raw, y=self.values, added=self.variances if self.variances.any() else None)
-        for step in _steps(series, np.array(self.shifts, int)):
-            series = series.with_trend(step)
+        if self.shifts:
+            series = series.with_trend(_steps(series, np.array(self.shifts)))
         return series.weighted(self.weights)
 
     def final(self, std: float) -> Series:

@@ -152,8 +152,8 @@ def _reaction(u: Array, errors: Array) -> float:
     return float(special.expit((len(u) * strength - len(test.lags) * np.log(count)) / 2 + special.logit(_PRIOR)))
 
 
-def loop_of(series: Series, index: int, quick: Autoregression, exact: Array) -> Loop:
-    """`quick` has every input from lag 0, and `exact` says which readings follow the output.
+def loop_of(series: Series, index: int, quick: Autoregression, sound: Array) -> Loop:
+    """`quick` has every input from lag 0, and `sound` says which readings follow the output.
 
     A controller may have acted on the readings, right or wrong. If it saw better ones, or its own output was held at
     a limit or by a historian, its law shows only where both signals are fresh.
@@ -166,7 +166,10 @@ def loop_of(series: Series, index: int, quick: Autoregression, exact: Array) -> 
     law = _law(series, index, series.observed, step)
     if law.is_close and (law.is_sole or law.has_moves):  # no plant lets its input jump unanswered, and follows it else
         return Loop(1.0, True, law.has_moves)
-    law = _law(trusted := series.without(~exact), index, exact & (np.diff(u, prepend=np.inf) != 0), step)
+    trusted = series.without(~sound)
+    fresh = sound & (np.diff(u, prepend=np.inf) != 0)
+    if (fresh != series.observed).any():
+        law = _law(trusted, index, fresh, step)
     if law.is_close and law.has_moves:
         return Loop(1.0, True)
     regressions = _Regressions(trusted, index)

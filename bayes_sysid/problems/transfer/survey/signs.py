@@ -33,7 +33,7 @@ class Autoregression:
         """The largest modulus of a pole."""
         return float(radius(self._a))
 
-    @property
+    @cached_property
     def steps(self) -> Array:
         """(inputs, lags): the start of each step response."""
         return filtered(padded(self._b, 3 * _ORDER), None, stabilised(self._a)).cumsum(axis=1)

@@ -103,8 +103,8 @@ def _glance(series: Series, faults: Faults) -> _Glance:
     quick = Autoregression(part.series.without(part.spikes))
     odd = quick.suspects(faults.series) | faults.spikes | faults.intervals
     readings = series.window(rows.start, rows.stop)
-    exact = part.raw.observed & ~part.spikes & np.isfinite(part.upper - part.lower)
-    loops = [loop_of(readings, index, quick, exact) for index in range(len(series.inputs))]
+    sound = part.raw.observed & ~part.spikes & np.isfinite(part.upper - part.lower)
+    loops = [loop_of(readings, index, quick, sound) for index in range(len(series.inputs))]
     return _Glance(faults, rows, odd, loops, quick.slowest > 1 - _NEAR_ONE / len(part.raw))
 
 

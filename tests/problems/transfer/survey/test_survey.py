@@ -76,7 +76,7 @@ def test_the_user_decides_on_feedback():
 
 
 def test_a_spike_an_upset_and_a_change_of_load_are_told_apart():
-    time, told = np.arange(600), []
+    time, told = np.arange(600), {}
     for seed in range(6):
         u, y = signals(seed, 600, std=0.03, colour=([1], [1, -0.8]))
         y += (time == 100) + signal.lfilter([1], [1, -0.8], time == 250) + (time >= 450)
@@ -86,8 +86,8 @@ def test_a_spike_an_upset_and_a_change_of_load_are_told_apart():
         if found.trends is None:  # as upsets in a drift, which is a likely account too
             assert 450 in upsets
         else:
-            told.append(upsets == [250] and np.flatnonzero(np.diff(found.trends)).tolist() == [449])
-    assert sum(told) >= 5
+            told[seed] = upsets == [250] and np.flatnonzero(np.diff(found.trends)).tolist() == [449]
+    assert told[0] and sum(told.values()) >= 5
 
 
 def test_sound_records_have_no_findings():
